@@ -1,0 +1,25 @@
+"""Typed settings, and how files and overrides become them."""
+
+from jitmem.config.loading import build, explicit, flatten, load_config, merge
+from jitmem.config.settings import (
+    Config,
+    ExecutorSettings,
+    MemorySettings,
+    ModelSettings,
+    Section,
+    TrainSettings,
+)
+
+__all__ = [
+    "Config",
+    "ExecutorSettings",
+    "MemorySettings",
+    "ModelSettings",
+    "Section",
+    "TrainSettings",
+    "build",
+    "explicit",
+    "flatten",
+    "load_config",
+    "merge",
+]

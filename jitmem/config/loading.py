@@ -1,0 +1,180 @@
+"""From YAML files and `key=value` overrides to checked settings."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from jitmem.config.settings import Config
+from jitmem.errors import InputError
+from jitmem.support.files import read_text
+from jitmem.support.names import nearest
+
+S = TypeVar("S", bound=BaseModel)
+
+MAX_VALUES = 10_000
+_OVERRIDE = re.compile(r"([\w.-]+)\s*=(.*)", re.DOTALL)
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML as people mean it: 1e-6 is a number, 010 is ten, dates are text, and a key comes once."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+_TAG = "tag:yaml.org,2002:"
+_Loader.yaml_implicit_resolvers = {
+    first: [rule for rule in rules if rule[0] not in (f"{_TAG}timestamp", f"{_TAG}int")]
+    for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+_Loader.add_implicit_resolver(f"{_TAG}int", re.compile(r"[-+]?\d[\d_]*$"), list("-+0123456789"))
+_Loader.add_implicit_resolver(
+    f"{_TAG}float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+_Loader.add_constructor(f"{_TAG}int", lambda _, node: int(node.value))
+
+
+def load_config(*sources: str | os.PathLike[str] | Mapping[str, Any]) -> Config:
+    """Read YAML files, dotted `key=value` overrides and mappings. Later ones win."""
+    merged: dict[str, Any] = {}
+    for source in sources:
+        if isinstance(source, Mapping):
+            values = source
+        elif isinstance(source, str) and (override := _OVERRIDE.fullmatch(source)):
+            values = {override[1]: _override_value(override[1], override[2])}
+        else:
+            values = _read_file(Path(source).expanduser())
+        merged = merge(merged, _nested(values, Config))
+    return build(Config, merged)
+
+
+def _override_value(key: str, text: str) -> Any:
+    structured = text.lstrip().startswith(("[", "{", '"', "'"))
+    try:
+        value = _parse(text)
+    except (yaml.YAMLError, ValueError, RecursionError):
+        if structured:
+            raise InputError(
+                f"The value of {key} is not valid YAML. Check its brackets and quotes."
+            ) from None
+        return text
+    # A path may hold ": " or " #", which YAML would take for a mapping or a comment.
+    return text.strip() if not structured and isinstance(value, str | dict | list) else value
+
+
+def _parse(text: str) -> Any:
+    value = yaml.load(text, _Loader)
+    # Aliases can blow a small file up without bound, or refer to themselves.
+    pending, count = [value], 0
+    while pending:
+        item, count = pending.pop(), count + 1
+        if count > MAX_VALUES:
+            raise ValueError(f"it holds more than {MAX_VALUES:,} values")
+        pending.extend(item.values() if isinstance(item, dict) else item if isinstance(item, list) else ())
+    return value
+
+
+def _read_file(path: Path) -> Mapping[str, Any]:
+    if not path.exists():
+        raise InputError(f"There is no file {path}. Arguments are YAML files, or settings as key=value.")
+    try:
+        values = _parse(read_text(path))
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: {error.problem}. Write `key: value`, indented by spaces.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read as settings: {error}.") from None
+    if not isinstance(values, dict | None):
+        raise InputError(f"{path} does not hold settings. Write lines of `key: value`.")
+    return values or {}
+
+
+def _section(model: type[BaseModel], name: str) -> type[BaseModel] | None:
+    annotation = model.model_fields[name].annotation if name in model.model_fields else None
+    options = (annotation, *get_args(annotation))
+    return next((it for it in options if isinstance(it, type) and issubclass(it, BaseModel)), None)
+
+
+def _nested(values: Mapping[Any, Any], model: type[BaseModel] | None) -> dict[str, Any]:
+    """Expand dotted keys. Our own keys may come in any case; those of free-form mappings keep theirs."""
+    result: dict[str, Any] = {}
+    for key, value in values.items():
+        head, _, rest = str(key).strip().partition(".")
+        head = head.lower().replace("-", "_") if model else head
+        section = _section(model, head) if model else None
+        if rest or (section and isinstance(value, Mapping)):
+            value = _nested({rest: value} if rest else value, section)
+        elif value is None and model is Config and section:
+            value = {}  # A heading whose lines are all commented out.
+        result = merge(result, {head: value})
+    return result
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+            result[key] = merge(result[key], value) if both else value
+    return result
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    result = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            result |= flatten(value, f"{prefix}{key}.")
+        else:
+            result[f"{prefix}{key}"] = value
+    return result
+
+
+def explicit(settings: BaseModel) -> dict[str, Any]:
+    """What the user set, by file, override or assignment, as opposed to what is a default."""
+    result = {}
+    for name, field in type(settings).model_fields.items():
+        value = getattr(settings, name)
+        if isinstance(value, BaseModel):
+            if inner := explicit(value):
+                result[name] = inner
+        elif name in settings.model_fields_set or value != field.default:
+            result[name] = value
+    return result
+
+
+def _keys(model: type[BaseModel], prefix: str) -> Iterator[str]:
+    for name in model.model_fields:
+        section = _section(model, name)
+        yield from _keys(section, f"{prefix}{name}.") if section else [f"{prefix}{name}"]
+
+
+def build(model: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
+    """Validate settings. Messages leave the values out, since one may be a key typed in the wrong place."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            key = prefix + ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden":
+                key = next(iter(flatten({key: problem["input"]})), key)
+                close = nearest(key, _keys(model, prefix))
+                problems.append(
+                    f"{key} is not a setting. " + (f"Did you mean {close}?" if close else "Remove it.")
+                )
+            elif problem["type"] == "model_type":
+                close = nearest(f"{key}.model", (it for it in _keys(model, prefix) if it.startswith(key)))
+                problems.append(f"{key} is a group of settings. Set one of them, such as {close}.")
+            else:
+                problems.append(f"{key}: {problem['msg'].removeprefix('Value error, ')}.")
+        raise InputError("\n".join(problems)) from None

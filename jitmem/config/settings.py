@@ -1,0 +1,273 @@
+"""Every setting, with the paper's value as its default. Each command and benchmark adds a few more."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+)
+
+PROVIDERS = ("openai", "gemini", "vllm", "llamacpp", "hf", "scripted")
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("give the name of an environment variable, not its value")
+    return name
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+Name = Annotated[str, BeforeValidator(_lower)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        validate_assignment=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_meant(cls, value: object, info: ValidationInfo) -> object:
+        field = cls.model_fields[info.field_name or ""]
+        options = (field.annotation, *get_args(field.annotation))
+        if any(get_origin(option) is Literal for option in options):
+            return _lower(value)
+        if isinstance(value, bool) and bool not in options:
+            raise ValueError("true and false are not values for this setting")
+        return value
+
+
+class Prices(Section):
+    """US dollars for a million tokens."""
+
+    input: NonNegativeFloat
+    """Input tokens."""
+    output: NonNegativeFloat
+    """Output tokens, thinking included."""
+    cached: NonNegativeFloat | None = None
+    """Cached input tokens. Unset, they cost as much as other input."""
+
+
+class ModelSettings(Section):
+    model: str | None = None
+    """`provider:name`. The providers are openai, gemini, vllm, llamacpp, hf and scripted."""
+    base_url: str | None = None
+    """The server's address, usually ending in /v1. vllm and llamacpp need it."""
+    api_key_env: VariableName | None = None
+    """The environment variable that holds the key. Unset, it is the provider's usual one."""
+    temperature: NonNegativeFloat = 1.0
+    """Sampling temperature. 0 is greedy."""
+    top_p: float | None = Field(None, gt=0, le=1)
+    """Nucleus sampling."""
+    top_k: PositiveInt | None = None
+    """Top-k sampling. Not for openai or gemini."""
+    max_tokens: PositiveInt = 4096
+    """The output limit, thinking included."""
+    thinking: bool | None = None
+    """The chat template's thinking switch. Not for openai or gemini."""
+    reasoning_effort: Name | None = None
+    """Sent to the server as it is."""
+    concurrency: PositiveInt | None = None
+    """Calls in flight to this server, or the batch size for hf. Unset, it is 64."""
+    rpm: PositiveInt | None = None
+    """Requests a minute to this server."""
+    tpm: PositiveInt | None = None
+    """Tokens a minute to this server."""
+    timeout: PositiveFloat = 600
+    """Seconds that one attempt may take."""
+    retries: NonNegativeInt = 8
+    """Further attempts after a 429, a 5xx, a time-out or a lost connection."""
+    headers_env: dict[str, VariableName] = {}
+    """Extra headers: each header's name, and the environment variable that holds its value."""
+    query: dict[str, str] = {}
+    """Extra query parameters, such as Azure's api-version."""
+    extra_body: dict[str, JsonValue] = {}
+    """Extra request fields. A null removes a field that jitmem would send."""
+    prices: Prices | None = None
+    """With prices, results also give dollars."""
+    device: Name = "auto"
+    """For hf: cpu, cuda, cuda:N or mps. auto takes the best one present."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """For hf. auto is bfloat16 on CUDA, and float32 elsewhere."""
+
+    @field_validator("model")
+    @classmethod
+    def _has_provider(cls, model: str | None) -> str | None:
+        if model is None:
+            return None
+        provider, _, name = (part.strip() for part in model.partition(":"))
+        if provider.lower() not in PROVIDERS or not name:
+            raise ValueError(f"write provider:name, where the provider is one of {', '.join(PROVIDERS)}")
+        return f"{provider.lower()}:{name}"
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_plain_address(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url.strip())
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("write an address such as http://127.0.0.1:8000/v1")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("leave keys and parameters out of it: use api_key_env, headers_env or query")
+        return url.strip().rstrip("/")
+
+    @property
+    def provider(self) -> str:
+        return (self.model or "").partition(":")[0]
+
+    @property
+    def name(self) -> str:
+        return (self.model or "").partition(":")[2]
+
+
+class ExecutorSettings(ModelSettings):
+    style: Literal["steps", "transcript"] = "steps"
+    """`steps` is the paper's fresh prompt for each step. `transcript` is for tiny and scripted models."""
+    history: NonNegativeInt = 3
+    """Past steps in a `steps` prompt."""
+    patience: PositiveInt = 5
+    """Replies in a row with no action, after which the episode ends."""
+
+
+class EnvSettings(Section):
+    name: Name = "alfworld"
+    """The benchmark."""
+    split: str | None = None
+    """Unset, it is the benchmark's test split for eval, and its training split otherwise."""
+    data: UserPath | None = None
+    """The data folder. Unset, it is ALFWORLD_DATA, then ~/.cache/alfworld."""
+    engine: Name | None = None
+    """For ALFWorld, `fast` (the default) or `official`."""
+    limit: PositiveInt | None = None
+    """Use only this many tasks: a fixed sample, spread evenly over the task types."""
+    per_kind: PositiveInt | None = None
+    """Use at most this many tasks of each type."""
+    max_steps: PositiveInt = 30
+    """The step limit of an episode."""
+    options: dict[str, JsonValue] = {}
+    """The benchmark's own settings."""
+
+
+class MemorySettings(Section):
+    method: Name = "jitmem"
+    """`jitmem` curates what is retrieved, `rag` pastes it, and `none` gives nothing."""
+    k: NonNegativeInt = 3
+    """Trajectories to retrieve. With 0, the curator is still called."""
+    show_task: bool = True
+    """Whether the curator sees the task at hand. Retrieval uses it either way."""
+    show_reasoning: bool = False
+    """Whether memories include the executor's reasoning."""
+    retriever: Literal["bm25", "dense", "random"] = "bm25"
+    """How task descriptions are matched."""
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """The dense retriever's model."""
+    store: Literal["successes", "all"] = "successes"
+    """What can be retrieved. With `all`, each memory shows its label."""
+    form: Literal["raw", "distilled"] = "raw"
+    """With `distilled`, up to 3 lessons by the writer stand in for each trajectory."""
+    labels: Literal["judge", "verifier"] = "judge"
+    """Who labels an episode for memory."""
+    init: UserPath | None = None
+    """A pool to start from. It is never changed."""
+    frozen: bool = False
+    """Learn nothing from this run's episodes."""
+    budget: PositiveInt = 32768
+    """Tokens in the curator's prompt, or in rag's payload."""
+    options: dict[str, JsonValue] = {}
+    """The method's own settings."""
+
+
+class TrainSettings(Section):
+    bank: UserPath | None = None
+    """The pool that `jitmem collect` wrote."""
+    steps: NonNegativeInt = 100
+    """GRPO updates. 0 stops after the warm start."""
+    tasks_per_step: PositiveInt = 32
+    """Groups in one update."""
+    group_size: int = Field(8, ge=2)
+    """Payloads sampled for each task."""
+    micro_batch: PositiveInt = 1
+    """Payloads in one forward pass on one device. It changes memory use, not the gradient."""
+    learning_rate: PositiveFloat = 1e-6
+    """Constant after the warm-up."""
+    warmup_steps: NonNegativeInt = 5
+    """Steps of linear warm-up. The first has a rate of 0."""
+    kl: NonNegativeFloat = 0.001
+    """The weight of the k3 KL term in the loss."""
+    clip: PositiveFloat = 0.2
+    """The ratio's clip range, on both sides."""
+    lora_rank: PositiveInt | None = None
+    """Train a LoRA adapter of this rank on every linear layer. Unset, all weights train."""
+    validation_tasks: NonNegativeInt = 128
+    """Training tasks to hold out, up to a fifth of them."""
+    validate_every: PositiveInt = 10
+    """Steps between validations. There is also one at the start and at the end."""
+    save_every: PositiveInt = 5
+    """Steps between checkpoints."""
+    max_errors: float = Field(0.1, ge=0, lt=1)
+    """Checkpoint and stop when more than this share of a step's episodes error."""
+    warm_start_examples: NonNegativeInt = 0
+    """Supervised examples before GRPO, each teaching the curator to write a task's own trajectory."""
+    warm_start_learning_rate: PositiveFloat = 1e-4
+    """The warm start's peak rate."""
+    seed: NonNegativeInt = 0
+    """Decides task order, held-out tasks and sampling."""
+    trl: dict[str, JsonValue] = {}
+    """Further GRPOConfig arguments, such as use_vllm or report_to."""
+
+
+class Config(Section):
+    env: EnvSettings = Field(default_factory=EnvSettings)
+    executor: ExecutorSettings = Field(default_factory=ExecutorSettings)
+    curator: ModelSettings = Field(default_factory=ModelSettings)
+    judge: ModelSettings = Field(default_factory=ModelSettings)
+    writer: ModelSettings = Field(default_factory=ModelSettings)
+    user: ModelSettings = Field(default_factory=ModelSettings)
+    memory: MemorySettings = Field(default_factory=MemorySettings)
+    train: TrainSettings = Field(default_factory=TrainSettings)
+    seeds: list[NonNegativeInt] = Field([0, 1, 2], min_length=1)
+    """One task order for each seed."""
+    batch_size: PositiveInt = 10
+    """Tasks that share one snapshot of the bank."""
+    prompts: UserPath | None = None
+    """A folder of templates that override ours."""
+    out: UserPath | None = None
+    """The run folder. Unset, it is runs/COMMAND."""
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _listed(cls, seeds: Any) -> Any:
+        if isinstance(seeds, str):
+            return seeds.split(",")
+        return [seeds] if isinstance(seeds, int) else seeds
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: list[int]) -> list[int]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("list each seed once")
+        return seeds

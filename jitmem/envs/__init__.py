@@ -1,0 +1,23 @@
+"""Benchmarks. `load` is the public way in."""
+
+import os
+from typing import Any
+
+from jitmem.support.names import load_plugin
+from jitmem.types import Benchmark
+
+__all__ = ["load"]
+
+_BENCHMARKS = {"alfworld": "jitmem.envs.alfworld.benchmark:ALFWorld"}
+
+
+def _factory(name: str) -> Any:
+    return load_plugin("env.name", name.lower(), _BENCHMARKS, "jitmem.benchmarks")
+
+
+def load(
+    name: str, *, data: str | os.PathLike[str] | None = None, engine: str | None = None, **options: Any
+) -> Benchmark:
+    """A benchmark by name. Further keywords are its `env.options`."""
+    benchmark: Benchmark = _factory(name)(data=data, engine=engine, **options)
+    return benchmark

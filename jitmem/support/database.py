@@ -1,0 +1,91 @@
+"""SQLite files that say what they are, and which format they have."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from jitmem.errors import InputError
+from jitmem.support.files import check_format
+
+
+@dataclass(frozen=True)
+class Schema:
+    name: str
+    application_id: int
+    version: int
+    statements: Sequence[str]
+
+
+class Database:
+    """One connection, usable from any thread.
+
+    It keeps SQLite's rollback journal: WAL fails on the network file systems of GPU clusters, and
+    leaves part of the data in a second file that people forget to copy.
+    """
+
+    def __init__(self, path: Path, schema: Schema, *, writable: bool) -> None:
+        self.path, self._schema = path, schema
+        self._lock = threading.Lock()
+        if not writable and not path.is_file():
+            raise InputError(f"There is no {schema.name} at {path}. Check the path.")
+        if writable:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        # Readers open read-write too, so that they can roll back what a killed writer left.
+        uri = f"{path.absolute().as_uri()}?mode={'rwc' if writable else 'rw'}"
+        with self._explained():
+            self._connection = sqlite3.connect(
+                uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False
+            )
+        try:
+            self._prepare(writable)
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self, writable: bool) -> None:
+        with self.reading() as db:
+            blank = _is_blank(db)
+        if blank and writable:
+            with self.writing() as db:
+                if _is_blank(db):
+                    for statement in self._schema.statements:
+                        db.execute(statement)
+                    db.execute(f"PRAGMA application_id = {self._schema.application_id}")
+                    db.execute(f"PRAGMA user_version = {self._schema.version}")
+        with self.reading() as db:
+            if db.execute("PRAGMA application_id").fetchone()[0] != self._schema.application_id:
+                raise InputError(f"{self.path} is not a jitmem {self._schema.name}. Check the path.")
+            check_format(self.path, db.execute("PRAGMA user_version").fetchone()[0], self._schema.version)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"Cannot use {self.path} as a {self._schema.name}: {error}. "
+                "Check the path, its permissions and the free space."
+            ) from error
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._explained():
+            yield self._connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """One transaction, which is on disk when the block ends."""
+        with self.reading() as db, db:
+            db.execute("BEGIN IMMEDIATE")
+            yield db
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+
+def _is_blank(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM sqlite_master").fetchone() is None

@@ -1,0 +1,61 @@
+"""Reading text as people save it, and writing files that are whole or absent."""
+
+import codecs
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from jitmem.errors import InputError
+
+MAX_TEXT_BYTES = 2**20
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """A UTF-8 or UTF-16 file, without its byte-order mark and with plain newlines."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(data) > limit:
+        raise InputError(f"{path} is over the limit of {limit:,} bytes. Check that it is the right file.")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}, is not UTF-8 text. Save the file as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("w", encoding="utf-8", newline="\n") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+def check_format(path: Path, found: int, known: int) -> None:
+    if found > known:
+        raise InputError(
+            f"{path} has format {found}, and this jitmem reads up to {known}. Upgrade jitmem to open it."
+        )
+
+
+def read_versioned(path: Path, known_format: int) -> dict[str, Any]:
+    """A JSON object that jitmem wrote, with its `format` checked."""
+    try:
+        value = json.loads(read_text(path))
+    except ValueError:
+        value = None
+    if not isinstance(value, dict) or not isinstance(value.get("format"), int):
+        raise InputError(f"{path} is damaged, or is not jitmem's. Restore it, or use another folder.")
+    check_format(path, value["format"], known_format)
+    return value

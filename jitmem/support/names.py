@@ -1,0 +1,22 @@
+"""Looking names up, with a useful message when one is wrong."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from jitmem.errors import InputError
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    matches = difflib.get_close_matches(name.lower(), sorted(known), n=1, cutoff=0.0)
+    return matches[0] if matches else None
+
+
+def load_plugin(setting: str, name: str, built_in: Mapping[str, str], group: str) -> Any:
+    """Import what `name` stands for: one of our `module:attribute` targets, or an entry point."""
+    known = {point.name: point for point in entry_points(group=group)} if name not in built_in else {}
+    known |= {key: EntryPoint(key, target, group) for key, target in built_in.items()}
+    if name not in known:
+        raise InputError(f"{setting}={name} is unknown. Choose from: {', '.join(sorted(known))}.")
+    return known[name].load()

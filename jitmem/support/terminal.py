@@ -1,0 +1,80 @@
+"""Progress and messages. Results go to stdout, and everything else to stderr."""
+
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+
+log = logging.getLogger("jitmem")
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_SECONDS_BETWEEN_LINES = 15
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text from a model or a file cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def console(*, stderr: bool = False) -> Console:
+    piped = not (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=120 if piped else None)
+
+
+class Bar:
+    """A live bar on a terminal, and a line now and then in a log file."""
+
+    def __init__(self, display: Progress, title: str, total: int | None, done: int) -> None:
+        self._display, self._title, self._total, self._done = display, title, total, done
+        self._task = display.add_task(title, total=total, completed=done, note="")
+        self._note = ""
+        self._last_line = time.monotonic()
+
+    def advance(self, amount: int = 1, note: str | None = None) -> None:
+        self._done += amount
+        self._note = self._note if note is None else note
+        self._display.update(self._task, completed=self._done, note=self._note)
+        if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self.print_line()
+
+    def print_line(self) -> None:
+        if self._display.disable:
+            self._last_line = time.monotonic()
+            line = f"{self._title}: {self._done}/{self._total or '?'} {self._note}"
+            print(line.rstrip(), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(title: str, total: int | None, done: int = 0) -> Iterator[Bar]:
+    screen = console(stderr=True)
+    display = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+        console=screen,
+        disable=not screen.is_interactive,
+        redirect_stdout=False,
+    )
+    bar = Bar(display, title, total, done)
+    display.start()
+    try:
+        yield bar
+    finally:
+        if not display.disable:
+            display.stop()
+        bar.print_line()

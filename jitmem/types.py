@@ -1,0 +1,270 @@
+"""The system in one file: four protocols, and the values that pass between them.
+
+    Task -> MemoryMethod.recall -> Payload -> a ChatModel acts in an Env -> Trajectory
+         -> Verdict -> Experience -> MemoryMethod.learn
+
+A Benchmark lists the tasks and opens their Envs. The verifier's Outcome stays in the Episode.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+Role = Literal["executor", "curator", "judge", "writer", "user"]
+Command = Literal["collect", "train", "eval"]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON text as the model wrote it, so possibly malformed."""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: tuple[Message, ...]
+    """A final assistant message is text for the model to continue."""
+    tools: tuple[Mapping[str, Any], ...] = ()
+    """Function definitions in OpenAI's format."""
+    choices: tuple[str, ...] = ()
+    """If given, the reply should be exactly one of these."""
+    schema: Mapping[str, Any] | None = None
+    """A JSON schema for the reply, enforced where the model offers that."""
+    seed: int | None = None
+    max_tokens: int | None = None
+    """Replaces the role's own output limit for this call."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What some calls cost. None is unknown, and stays unknown in a sum."""
+
+    calls: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    """Thinking included."""
+    cached_tokens: int | None = 0
+    """The part of the input that came from a prefix cache."""
+    truncated: int = 0
+    """Calls that ended at the output limit."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        def add(left: int | None, right: int | None) -> int | None:
+            return None if left is None or right is None else left + right
+
+        return Usage(
+            self.calls + other.calls,
+            add(self.input_tokens, other.input_tokens),
+            add(self.output_tokens, other.output_tokens),
+            add(self.cached_tokens, other.cached_tokens),
+            self.truncated + other.truncated,
+        )
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    """The answer alone: thinking goes to `reasoning`."""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    finish_reason: str = "stop"
+    """As in OpenAI's API: "length" means cut off at the output limit."""
+    usage: Usage = Usage(1, None, None, None)
+
+
+class ChatModel(Protocol):
+    async def complete(self, request: Request) -> Reply:
+        """Raises ContextOverflow, Outage or FatalModelError from jitmem.errors."""
+
+
+@dataclass(frozen=True)
+class Task:
+    benchmark: str
+    variant: str
+    id: str
+    description: str | None = None
+    """None where the task is known only after reset, from `Observation.task`."""
+    kind: str = ""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.benchmark, self.variant, self.id
+
+
+@dataclass(frozen=True)
+class Action:
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+@dataclass(frozen=True)
+class Observation:
+    text: str
+    """The benchmark's own words, unedited."""
+    actions: tuple[str, ...] = ()
+    done: bool = False
+    score: float = 0.0
+    success: bool = False
+    task: str | None = None
+    tools: tuple[Mapping[str, Any], ...] = ()
+    instructions: str = ""
+    edited_text: str | None = None
+    """Set where `text` holds something that memory must not, such as the score."""
+
+    @property
+    def memory_text(self) -> str:
+        """What trajectories store."""
+        return self.text if self.edited_text is None else self.edited_text
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The verifier's result."""
+
+    score: float
+    success: bool
+    metrics: Mapping[str, float] = field(default_factory=dict)
+
+
+class Env(Protocol):
+    async def reset(self) -> Observation: ...
+
+    async def step(self, action: str | Action) -> Observation: ...
+
+    async def result(self) -> Outcome:
+        """Score the episode however it ended, the step limit included."""
+
+
+@dataclass(frozen=True)
+class Step:
+    action: str
+    observation: str
+    """What followed the action."""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """What the agent saw and did. It holds no score and no stop reason, since memory may read it."""
+
+    task: Task
+    opening: str
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a run needs to know about one split of a benchmark."""
+
+    prompts: str | Path = "general"
+    """The name of a bundled set of templates, or a folder of them."""
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    """Values for those templates, as `benchmark.NAME`."""
+    data_hash: str = ""
+    """Changes when the data does, which stops a resume."""
+    dialect: str = ""
+    """The command language. A bank in another one is refused."""
+    foreign_command: str | None = None
+    """A regular expression for commands of other dialects. A prompt that teaches one is refused."""
+    notes: tuple[str, ...] = ()
+    """Printed with every result, for example that the games are generated."""
+    scripted: Mapping[str, ChatModel] = field(default_factory=dict)
+    """Rule-based stand-ins, chosen as `scripted:NAME`."""
+    offered: Callable[[Sequence[str]], Sequence[str]] | None = None
+    """Narrows the actions that a prompt lists."""
+    untried: Callable[[Sequence[Step], Sequence[str]], Sequence[str]] | None = None
+    """Narrows them further in the transcript style, so that a tiny model does not loop."""
+
+
+class Benchmark(Protocol):
+    def defaults(self, command: Command) -> Mapping[str, Any]:
+        """This benchmark's settings for a command, nested as in a YAML file. They include env.split."""
+
+    def profile(self, split: str) -> Profile: ...
+
+    def tasks(self, split: str) -> Sequence[Task]:
+        """In an order that depends on nothing but the data."""
+
+    def open(
+        self,
+        task: Task,
+        *,
+        seed: int = 0,
+        models: Mapping[Role, ChatModel] | None = None,
+        opening: Observation | None = None,
+    ) -> AbstractAsyncContextManager[Env]:
+        """`models` holds counted roles such as a user simulator. `opening` replays a recorded reset."""
+
+
+@dataclass(frozen=True)
+class Payload:
+    """What memory tells the executor. It is never stored in the bank."""
+
+    text: str = ""
+    sources: tuple[str, ...] = ()
+    """Ids of the records that it was made from, in rank order."""
+    source_tasks: tuple[str, ...] = ()
+    """The task id of each source."""
+    cuts: tuple[str, ...] = ()
+    """What was dropped or shortened to fit the token budget."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    success: bool
+    source: Literal["judge", "verifier", "user"]
+    reason: str = ""
+    score: float | None = None
+    parsed: bool = True
+    """False where the judge gave no usable answer, which counts as a rejection."""
+
+
+@dataclass(frozen=True)
+class Experience:
+    trajectory: Trajectory
+    payload: Payload
+    verdict: Verdict
+
+
+class MemoryMethod(Protocol):
+    """A method that sets the attribute `learns = False` is given no experiences, and needs no judge."""
+
+    async def recall(self, task: Task) -> Payload: ...
+
+    async def learn(self, batch_id: str, experiences: Sequence[Experience]) -> None:
+        """Atomic, and a no-op for a batch id that was learnt before."""
+
+
+class StopReason(StrEnum):
+    DONE = "done"
+    STEP_LIMIT = "step_limit"
+    CONTEXT_OVERFLOW = "context_overflow"
+    NO_ACTION = "no_action"
+    TRUNCATED = "truncated"
+    ERROR = "error"
+    """Infrastructure failed. The only reason that has no score."""
+
+
+@dataclass(frozen=True)
+class Episode:
+    trajectory: Trajectory
+    payload: Payload
+    stop_reason: StopReason
+    outcome: Outcome | None
+    """None if and only if the stop reason is ERROR."""
+    usage: Mapping[Role, Usage] = field(default_factory=dict)
+    error: str | None = None
