@@ -1,1 +1,56 @@
-"""x"""
+"""Just-in-Time Memory for LLM agents.
+
+The public API is the names below, `jitmem.envs.load`, `jitmem.types` and `jitmem.errors`. The rest may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from jitmem import envs, errors, types
+
+if TYPE_CHECKING:
+    from jitmem.config import Config, load_config
+    from jitmem.eval.results import Result
+    from jitmem.eval.run import acollect, aevaluate, collect, evaluate
+    from jitmem.memory.facade import Memory
+    from jitmem.memory.methods import MethodContext
+    from jitmem.train.api import atrain_curator, train_curator
+
+__version__ = "0.1.0"
+__all__ = [
+    "Config",
+    "Memory",
+    "MethodContext",
+    "Result",
+    "acollect",
+    "aevaluate",
+    "atrain_curator",
+    "collect",
+    "envs",
+    "errors",
+    "evaluate",
+    "load_config",
+    "train_curator",
+    "types",
+]
+
+_HOMES = {
+    "config": ("Config", "load_config"),
+    "eval.results": ("Result",),
+    "eval.run": ("acollect", "aevaluate", "collect", "evaluate"),
+    "memory.facade": ("Memory",),
+    "memory.methods": ("MethodContext",),
+    "train.api": ("atrain_curator", "train_curator"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, to keep `import jitmem` light."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"jitmem.{module}"), name)
+    raise AttributeError(f"module 'jitmem' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

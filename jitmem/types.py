@@ -238,6 +238,8 @@ class Experience:
     trajectory: Trajectory
     payload: Payload
     verdict: Verdict
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    """Where it came from: the command, the executor and the data. For the record, not for prompts."""
 
 
 class MemoryMethod(Protocol):

@@ -21,7 +21,22 @@ from jitmem.envs.alfworld.game import Game
 from jitmem.envs.alfworld.world import APPLIANCES, World
 from jitmem.types import Benchmark, Task
 
-VERBS = "go open close take move examine use heat cool clean slice look inventory help".split()
+VERBS = [
+    "go",
+    "open",
+    "close",
+    "take",
+    "move",
+    "examine",
+    "use",
+    "heat",
+    "cool",
+    "clean",
+    "slice",
+    "look",
+    "inventory",
+    "help",
+]
 
 
 def walk(game: Game, rng: random.Random, random_steps: int) -> list[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -13,8 +13,12 @@ class Portal:
 
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="jitmem-loop", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name="jitmem-loop", daemon=True)
         self._thread.start()
+
+    def _serve(self) -> None:
+        self._loop.run_forever()
+        self._loop.close()
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -22,12 +26,21 @@ class Portal:
     async def arun(self, work: Coroutine[Any, Any, T]) -> T:
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
-    def close(self) -> None:
-        """Cancel what still runs, as after Ctrl-C, and wait for it to clean up."""
-        self.run(_cancel(asyncio.all_tasks(self._loop)))
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+    def close(self, last: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Cancel what still runs, as after Ctrl-C, let it clean up, and then run `last`."""
+
+        async def finish() -> None:
+            try:
+                await _cancel(asyncio.all_tasks() - {asyncio.current_task()})
+                if last is not None:
+                    await last()
+            finally:
+                self._loop.stop()
+
+        if self._thread.is_alive():  # It is not in a forked child.
+            asyncio.run_coroutine_threadsafe(finish(), self._loop)
+            if threading.current_thread() is not self._thread:  # A finalizer can run on any thread.
+                self._thread.join()
 
 
 async def _cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:

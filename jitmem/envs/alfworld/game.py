@@ -30,9 +30,25 @@ _FACT = re.compile(r"\(([^()]*)\)")
 _COMMENT = re.compile(r";.*")
 _GOAL_TYPE = re.compile(r"(\?\w+) (\w+type)\b")
 _PREDICATES = frozenset(
-    "atlocation receptacleatlocation objectatlocation inreceptacle inreceptacleobject receptacletype "
-    "objecttype cancontain openable pickupable isreceptacleobject toggleable cleanable heatable coolable "
-    "sliceable iscool".split()
+    [
+        "atlocation",
+        "receptacleatlocation",
+        "objectatlocation",
+        "inreceptacle",
+        "inreceptacleobject",
+        "receptacletype",
+        "objecttype",
+        "cancontain",
+        "openable",
+        "pickupable",
+        "isreceptacleobject",
+        "toggleable",
+        "cleanable",
+        "heatable",
+        "coolable",
+        "sliceable",
+        "iscool",
+    ]
 )
 
 

@@ -1,0 +1,3 @@
+from jitmem.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The executor, and the one function that plays an episode."""

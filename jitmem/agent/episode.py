@@ -1,0 +1,98 @@
+"""One episode. Collection, training and evaluation all play it here."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+
+from jitmem.agent.executor import Executor, Player, Situation
+from jitmem.errors import ContextOverflow, FatalModelError, InputError, JitmemError
+from jitmem.models.counting import add_usage, counted
+from jitmem.support.hashing import derive_seed
+from jitmem.support.terminal import log
+from jitmem.types import (
+    Benchmark,
+    ChatModel,
+    Env,
+    Episode,
+    Observation,
+    Payload,
+    Role,
+    Step,
+    StopReason,
+    Task,
+    Trajectory,
+)
+
+Recall = Callable[[Task], Awaitable[Payload]]
+
+NO_ACTION = "(no action)"
+_NO_ACTION_NOTE = "No action was found in the reply, so nothing happened."
+
+
+@dataclass(frozen=True)
+class Arena:
+    """What is the same for every episode of a run."""
+
+    benchmark: Benchmark
+    executor: Executor
+    models: Mapping[Role, ChatModel]
+    max_steps: int
+    patience: int
+
+
+def describe_failure(error: Exception) -> str:
+    """Re-raise what must stop the run. Anything else is one episode's error."""
+    if isinstance(error, InputError | FatalModelError):
+        raise error
+    log.debug("An episode failed", exc_info=error)
+    return str(error) if isinstance(error, JitmemError) else f"{type(error).__name__}: {error}"
+
+
+async def play_episode(
+    arena: Arena,
+    task: Task,
+    recall: Recall,
+    *,
+    seed: int,
+    sample: int = 0,
+    opening: Observation | None = None,
+) -> Episode:
+    steps: list[Step] = []
+    payload, first, outcome, error = Payload(), Observation(""), None, None
+    env_seed = derive_seed(seed, task.key, sample)
+    with counted(seed, task.key, sample) as usage:
+        try:
+            async with arena.benchmark.open(task, seed=env_seed, models=arena.models, opening=opening) as env:
+                first = await env.reset()
+                task = replace(task, description=task.description or first.task or first.memory_text)
+                payload = await recall(task)
+                start = Situation(task.description or "", payload.text, first, (), first, arena.max_steps)
+                stop = await _take_turns(env, await arena.executor.join(env), start, steps, arena.patience)
+                outcome = await env.result()
+        except Exception as failure:
+            stop, outcome, error = StopReason.ERROR, None, describe_failure(failure)
+    return Episode(
+        Trajectory(task, first.memory_text, tuple(steps)), payload, stop, outcome, add_usage(usage), error
+    )
+
+
+async def _take_turns(
+    env: Env, player: Player, start: Situation, steps: list[Step], patience: int
+) -> StopReason:
+    seen, misses = start.seen, 0
+    while not seen.done:
+        if len(steps) >= start.max_steps:
+            return StopReason.STEP_LIMIT
+        try:
+            decision = await player(replace(start, steps=tuple(steps), seen=seen))
+        except ContextOverflow:
+            return StopReason.CONTEXT_OVERFLOW
+        if decision.action is None:
+            steps.append(Step(NO_ACTION, _NO_ACTION_NOTE, decision.reasoning))
+            misses += 1
+            if misses >= patience:
+                return StopReason.TRUNCATED if decision.truncated else StopReason.NO_ACTION
+        else:
+            action, misses = decision.action, 0
+            seen = await env.step(action if action.tool_calls else action.text)
+            steps.append(Step(action.text, seen.memory_text, decision.reasoning, action.tool_calls))
+    return StopReason.DONE

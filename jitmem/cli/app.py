@@ -1,0 +1,158 @@
+"""Commands, and how errors become messages and exit statuses."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import jitmem
+from jitmem.errors import InputError, JitmemError
+from jitmem.support.terminal import log, printable
+from jitmem.types import Command
+
+BAD_INPUT, INCOMPLETE, INTERRUPTED = 2, 3, 130
+
+app = typer.Typer(
+    help="Just-in-Time Memory for LLM agents. Exit status: 0 complete, 2 bad input, 3 incomplete.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+data = typer.Typer(help="Fetch or generate a benchmark's data.", no_args_is_help=True)
+app.add_typer(data, name="data")
+
+Settings = Annotated[
+    list[str] | None,
+    typer.Argument(help="YAML files, then dotted key=value overrides. Later ones win.", show_default=False),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the resolved settings, and stop.")]
+BenchmarkName = Annotated[str, typer.Argument(help="The benchmark, such as alfworld.")]
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = "" if record.levelno < logging.WARNING else f"{record.levelname.capitalize()}: "
+        # Looked up each time: a live progress bar swaps sys.stderr, to print above itself.
+        print(label + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    if not log.handlers:
+        log.addHandler(_Stderr())
+        log.setLevel(logging.INFO)
+        log.propagate = False
+    try:
+        yield
+    except JitmemError as error:
+        log.error("%s", error)
+        raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else INCOMPLETE) from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        log.error(
+            "%s. Check the path, its permissions and the free space, then run the same command again.", error
+        )
+        raise typer.Exit(BAD_INPUT) from None
+    except KeyboardInterrupt:
+        log.error("Interrupted. Run the same command again to resume.")
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def _run(command: Command, function: str, settings: list[str] | None, dry_run: bool) -> None:
+    with _reported():
+        from jitmem.cli.tables import show_result
+        from jitmem.eval.folder import as_yaml
+        from jitmem.eval.resolve import load_benchmark, resolve
+
+        config = jitmem.load_config(*settings or ())
+        if dry_run:
+            print(as_yaml(resolve(config, command, load_benchmark(config))), end="")
+            return
+        result = getattr(jitmem, function)(config)
+        show_result(result)
+        if not result.complete:
+            raise typer.Exit(INCOMPLETE)
+
+
+@app.command()
+def demo(settings: Settings = None, dry_run: DryRun = False) -> None:
+    """Run the whole pipeline on a CPU, with no key and no benchmark download."""
+    with _reported():
+        from jitmem.cli.demo import run_demo
+
+        run_demo(jitmem.load_config(*settings or ()), dry_run=dry_run)
+
+
+@app.command()
+def collect(settings: Settings = None, dry_run: DryRun = False) -> None:
+    """Play the training tasks, and keep the labelled episodes in OUT/bank.db."""
+    _run("collect", "collect", settings, dry_run)
+
+
+@app.command()
+def train(settings: Settings = None, dry_run: DryRun = False) -> None:
+    """Train a curator with GRPO. Afterwards, use it as curator.model=hf:OUT."""
+    _run("train", "train_curator", settings, dry_run)
+
+
+@app.command("eval")
+def evaluate(settings: Settings = None, dry_run: DryRun = False) -> None:
+    """Stream the test tasks through a memory method, and report how it did."""
+    _run("eval", "evaluate", settings, dry_run)
+
+
+def _data_tool(name: str, tool: str) -> Any:
+    benchmark = jitmem.envs._factory(name)
+    if not hasattr(benchmark, tool):
+        raise InputError(f"{name} cannot {tool} its data. See its own documentation.")
+    return getattr(benchmark, tool)
+
+
+@data.command()
+def get(
+    name: BenchmarkName,
+    folder: Annotated[Path | None, typer.Argument(help="Unset, it is the benchmark's usual folder.")] = None,
+    url: Annotated[str | None, typer.Option(help="A mirror of the official archive.")] = None,
+) -> None:
+    """Download a benchmark's official data."""
+    with _reported():
+        print(printable(_data_tool(name, "download")(folder, url)))
+
+
+@data.command()
+def generate(
+    name: BenchmarkName,
+    folder: Annotated[Path, typer.Argument(help="Where to write the games.")],
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same games.")] = 0,
+    train: Annotated[int, typer.Option(min=0, max=99_999, help="Training games.")] = 600,
+    valid: Annotated[int, typer.Option(min=0, max=99_999, help="Games in each validation split.")] = 120,
+) -> None:
+    """Make solvable games in the official format, with no download."""
+    with _reported():
+        print(
+            printable(_data_tool(name, "generate")(folder.expanduser(), seed=seed, train=train, valid=valid))
+        )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"jitmem {jitmem.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    app(prog_name="jitmem")

@@ -1,0 +1,106 @@
+"""Results on the terminal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from jitmem.eval.results import Result
+from jitmem.support.terminal import console, printable
+
+
+def say(text: str = "") -> None:
+    console().print(printable(text), soft_wrap=True)
+
+
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, header in enumerate(headers):
+        table.add_column(header, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    console().print(table)
+
+
+def figure(value: float | None, spread: float | None = None, scale: float = 100) -> str:
+    if value is None:
+        return "-"
+    return f"{value * scale:.1f}" + ("" if spread is None else f" ± {spread * scale:.1f}")
+
+
+def show_result(result: Result) -> None:
+    summary = result.summary
+    if summary.get("rank"):
+        return
+    if summary["command"] == "train":
+        _show_training(summary)
+    else:
+        _show_episodes(summary)
+    _show_usage(summary["usage"])
+    if judge := summary.get("judge"):
+        say(
+            f"The judge agreed with the verifier on {figure(judge['agreement'])}% of {judge['judged']} episodes: "
+            f"{judge['wrongly_admitted']} wrongly admitted, {judge['wrongly_rejected']} wrongly rejected, "
+            f"{judge['unparsed']} unreadable."
+        )
+    if use := summary.get("curator"):
+        for key, trained in use["trained_with"].items():
+            if trained != use["tested_with"].get(key):
+                say(
+                    f"The curator was trained with {key}={trained}, and tested with {use['tested_with'].get(key)}."
+                )
+    for label, key in (("Note", "notes"), ("Warning", "warnings"), ("Error", "errors")):
+        for line in summary[key]:
+            say(f"{label}: {line}")
+    if not result.complete:
+        say("INCOMPLETE: these figures cover only what was scored. Run the same command again to resume.")
+    elif summary["command"] == "train":
+        say(f"Use the curator as curator.model=hf:{result.out}")
+    elif summary["command"] == "collect":
+        say(f"Use the pool as train.bank={result.out / 'bank.db'}, or as memory.init.")
+    else:
+        say(f"Results are in {result.out}")
+
+
+def _show_episodes(summary: Mapping[str, Any]) -> None:
+    def row(label: str, of: Mapping[str, Any]) -> list[object]:
+        figures = [figure(of[name], of.get(f"{name}_std")) for name in ("success_rate", "score")]
+        steps = figure(of["steps"], of.get("steps_std"), scale=1)
+        return [label, of["planned"], of["scored"], of["errored"], *figures, steps]
+
+    rows = [row(f"seed {seed}", figures) for seed, figures in summary["by_seed"].items()]
+    rows += [row("mean ± sd" if summary["complete"] else "so far", summary)] if len(rows) > 1 else []
+    show_table(["", "planned", "scored", "errored", "success %", "score", "steps"], rows)
+    if summary["stop_reasons"]:
+        say(
+            "Episodes ended by: "
+            + ", ".join(f"{it} {count}" for it, count in summary["stop_reasons"].items())
+        )
+    if summary["payloads_with_cuts"]:
+        say(f"Memories were cut to fit the token budget in {summary['payloads_with_cuts']} episodes.")
+
+
+def _show_training(summary: Mapping[str, Any]) -> None:
+    say(f"\nTrained for {summary['step']} of {summary['steps']} steps.")
+    rows = [
+        [f"step {it['step']}", it["scored"], it["errored"], figure(it["success_rate"]), figure(it["score"])]
+        for it in summary["validations"]
+    ]
+    if rows:
+        show_table(["held-out training tasks", "scored", "errored", "success %", "score"], rows)
+
+
+def _show_usage(usage: Mapping[str, Mapping[str, Any]]) -> None:
+    columns = {"calls": "calls", "input_tokens": "tokens in", "cached_tokens": "of them cached"}
+    columns |= {"output_tokens": "tokens out", "truncated": "truncated"}
+    if any(used["dollars"] is not None for used in usage.values()):
+        columns["dollars"] = "dollars"
+
+    def cell(value: float | None) -> str:
+        return "unknown" if value is None else f"{value:,.4f}" if isinstance(value, float) else f"{value:,}"
+
+    if usage:
+        rows = ([role, *(cell(used[key]) for key in columns)] for role, used in usage.items())
+        show_table(["role", *columns.values()], rows)

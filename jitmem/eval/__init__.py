@@ -1,0 +1,1 @@
+"""Runs: setting one up, streaming its episodes, and keeping what it finds."""

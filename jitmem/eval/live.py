@@ -1,0 +1,40 @@
+"""Following a run while it goes: the progress bar, and episodes.jsonl growing row by row."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from jitmem.eval.results import as_line
+from jitmem.eval.stream import Attempt
+from jitmem.support.files import write_text
+from jitmem.support.terminal import Bar, log
+
+
+def _won(attempt: Attempt) -> bool:
+    return attempt.episode.outcome is not None and attempt.episode.outcome.success
+
+
+class LiveLog:
+    """Only a view. A resume reads the journal, so a row torn by a kill costs nothing."""
+
+    def __init__(self, path: Path, done: Sequence[Attempt], bar: Bar) -> None:
+        write_text(path, "".join(map(as_line, done)))
+        self._path, self._bar = path, bar
+        self._won, self._errors = sum(map(_won, done)), 0
+        self._writer = ThreadPoolExecutor(1, "jitmem-rows")
+
+    def add(self, attempt: Attempt) -> None:
+        if attempt.error and not self._errors:
+            log.warning("An episode ended in an error, which is not counted as a failure: %s", attempt.error)
+        self._errors += bool(attempt.error)
+        self._won += _won(attempt) and not attempt.error
+        note = f"{self._won} won" + (f", {self._errors} errors" if self._errors else "")
+        self._bar.advance(0 if attempt.error else 1, note)
+        self._writer.submit(self._append, attempt)
+
+    def _append(self, attempt: Attempt) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(as_line(attempt))
+
+    def close(self) -> None:
+        self._writer.shutdown()

@@ -1,0 +1,43 @@
+"""From what the user set to what a command runs with."""
+
+from pathlib import Path
+from typing import Any
+
+import jitmem.envs
+from jitmem.config import Config, build, explicit, merge
+from jitmem.errors import InputError
+from jitmem.models.card import read_card
+from jitmem.models.defaults import provider_of, with_model_defaults
+from jitmem.models.providers import is_hosted
+from jitmem.types import Benchmark, Command
+
+_COMMAND_DEFAULTS: dict[Command, dict[str, Any]] = {
+    "eval": {},
+    "collect": {"seeds": [0], "memory": {"method": "none", "labels": "verifier"}},
+    "train": {"curator": {"model": "hf:Qwen/Qwen3-8B"}, "memory": {"labels": "verifier", "frozen": True}},
+}
+
+
+def load_benchmark(config: Config) -> Benchmark:
+    env = config.env
+    for name in env.options.keys() & {"name", "data", "engine"}:
+        raise InputError(f"env.options.{name} is not a setting. Did you mean env.{name}?")
+    return jitmem.envs.load(env.name, data=env.data, engine=env.engine, **env.options)
+
+
+def resolve(config: Config, command: Command, benchmark: Benchmark) -> Config:
+    """The user's settings, over a trained curator's, over the benchmark's, over the command's."""
+    if not isinstance(config, Config):
+        raise InputError("Pass the settings that jitmem.load_config returns.")
+    chosen = explicit(config)
+    for section, name in (("env", "split"), ("env", "data"), ("env", "engine"), ("curator", "model")):
+        if chosen.get(section, {}).get(name, "") is None:
+            del chosen[section][name]
+    defaults = merge(_COMMAND_DEFAULTS[command], benchmark.defaults(command))
+    if is_hosted(provider_of(chosen.get("executor", {}))):
+        defaults = merge(defaults, {"executor": {"thinking": None}})
+    card = read_card(config.curator)
+    values = merge(
+        defaults, card.settings if card else {}, chosen, {"out": config.out or Path("runs") / command}
+    )
+    return build(Config, with_model_defaults(values, command))

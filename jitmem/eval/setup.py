@@ -1,0 +1,131 @@
+"""Everything that a run needs, built and checked before it spends anything."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from jitmem.agent.episode import Arena
+from jitmem.agent.executor import EXPERT, Executor, Expert, ModelExecutor
+from jitmem.config import Config, ModelSettings, flatten
+from jitmem.errors import InputError
+from jitmem.eval.pool import Pool
+from jitmem.eval.resolve import load_benchmark, resolve
+from jitmem.eval.tasks import select
+from jitmem.memory.methods import MethodContext, MethodFactory, find_method
+from jitmem.models.card import Card, read_card
+from jitmem.models.defaults import FALLBACKS
+from jitmem.models.roster import Roster
+from jitmem.prompts import CURATOR_TEMPLATES, Prompts
+from jitmem.support.hashing import digest
+from jitmem.types import Benchmark, ChatModel, Command, MemoryMethod, Role
+
+ROLES: tuple[Role, ...] = get_args(Role)
+
+_CARRIED = {
+    "memory": ("k", "show_task", "show_reasoning", "retriever", "store", "form", "budget"),
+    "curator": ("max_tokens", "thinking"),
+}
+
+
+@dataclass(frozen=True)
+class Passed:
+    """Objects that stand in for what the settings would build."""
+
+    benchmark: Benchmark | None = None
+    method: MethodFactory | None = None
+    models: Mapping[Role, ChatModel] | None = None
+
+
+class Setup:
+    def __init__(self, config: Config, command: Command, passed: Passed) -> None:
+        self.command, self.passed = command, passed
+        self.benchmark = passed.benchmark or load_benchmark(config)
+        self.config = config = resolve(config, command, self.benchmark)
+        if config.env.split is None or config.out is None:
+            raise InputError("This benchmark has no default split. Set env.split.")
+        self.out: Path = config.out
+        self.tasks = select(self.benchmark.tasks(config.env.split), config.env.limit, config.env.per_kind)
+        self.profile = self.benchmark.profile(config.env.split)
+        self.name = self.tasks[0].benchmark
+
+        self._card = read_card(config.curator)
+        carried = self._card.templates if self._card and self._card.benchmark == self.name else None
+        self.prompts = Prompts(self.profile, config.prompts, carried)
+        self.settings: dict[Role, ModelSettings] = {role: getattr(config, role) for role in ROLES}
+        given = dict(passed.models or {})
+        for role, fallback in FALLBACKS.items():
+            if fallback in given and self.settings[role].model == self.settings[fallback].model:
+                given.setdefault(role, given[fallback])
+        self.models = Roster(self.settings, scripted=self.profile.scripted, given=given)
+        of_env: dict[Role, ChatModel] = {"user": self.models["user"]} if "user" in self.models else {}
+        self.arena = Arena(
+            self.benchmark, self._executor(), of_env, config.env.max_steps, config.executor.patience
+        )
+
+        start = (config.train.bank if command == "train" else None) or config.memory.init
+        if start is not None and self.out.resolve() in (start.resolve(), *start.resolve().parents):
+            raise InputError(f"The starting bank, {start}, is inside this run's folder. Choose another out.")
+        self.pool = None if start is None else Pool.read(start, self.name, self.profile)
+
+    def _executor(self) -> Executor:
+        settings = self.config.executor
+        if settings.model == EXPERT:
+            return Expert()
+        if settings.provider == "scripted" and settings.style != "transcript":
+            raise InputError(f"{settings.model} has to see the whole game. Set executor.style=transcript.")
+        return ModelExecutor(self.models["executor"], self.prompts, settings, self.profile)
+
+    def method(self, folder: Path, seed: int) -> MemoryMethod:
+        factory = self.passed.method or find_method(self.config.memory.method)
+        settings = self.config.memory
+        return factory(
+            MethodContext(
+                folder=folder, models=self.models, prompts=self.prompts, seed=seed, settings=settings
+            )
+        )
+
+    def stand_ins(self) -> list[str]:
+        """What a reader must know before taking this run's episodes for a model's work on the benchmark."""
+        notes = list(self.profile.notes)
+        if self.config.executor.model == EXPERT:
+            notes.append("These are expert demonstrations: the expert reads the game's hidden state.")
+        for role in self.models.in_use:
+            if self.settings[role].provider == "scripted":
+                notes.append(f"The {role} is {self.settings[role].model}: a script, not a language model.")
+        return notes
+
+    def notes(self) -> list[str]:
+        notes = self.stand_ins() + list(self.pool.notes if self.pool else ())
+        if self._card and "curator" in self.models.in_use:
+            notes += [f"About the curator's training: {note}" for note in self._card.notes]
+        return notes
+
+    def card(self, step: int = 0) -> Card:
+        """How this run uses its curator."""
+        values = self.config.model_dump(mode="json")
+        settings = {
+            section: {name: values[section][name] for name in names} for section, names in _CARRIED.items()
+        }
+        templates = {name: self.prompts.sources[name] for name in CURATOR_TEMPLATES}
+        executor = self.config.executor.model or "a passed object"
+        return Card(self.name, executor, step, settings, templates, self.stand_ins())
+
+    def curator_use(self) -> dict[str, dict[str, Any]] | None:
+        if self._card is None or "curator" not in self.models.in_use:
+            return None
+        return {
+            label: {"benchmark": card.benchmark, "executor": card.executor, "prompt": digest(card.templates)}
+            | flatten(card.settings)
+            for label, card in (("trained_with", self._card), ("tested_with", self.card()))
+        }
+
+    async def aclose(self) -> None:
+        await self.models.aclose()
+        if self.passed.benchmark is None:
+            close(self.benchmark)
+
+
+def close(thing: object) -> None:
+    """Benchmarks and methods may have a `close`."""
+    getattr(thing, "close", lambda: None)()

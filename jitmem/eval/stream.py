@@ -1,0 +1,180 @@
+"""The streaming protocol: one task order, in batches that each share a snapshot of memory."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from jitmem.agent.episode import describe_failure, play_episode
+from jitmem.eval.journal import Entry, Journal, Stage
+from jitmem.eval.pool import in_batches
+from jitmem.eval.setup import Setup
+from jitmem.eval.tasks import shuffled
+from jitmem.memory.judge import Judge
+from jitmem.models.counting import add_usage, counted
+from jitmem.support.aio import gather
+from jitmem.types import Episode, Experience, MemoryMethod, Payload, Role, Task, Usage, Verdict
+
+ERRORS_IN_A_ROW = 8
+"""After this many, the cause is taken to be general, and no more episodes start."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One task of one stream, as far as it has got."""
+
+    seed: int
+    position: int
+    episode: Episode
+    verdict: Verdict | None
+    usage: Mapping[Role, Usage]
+    error: str | None
+
+
+@dataclass
+class Shared:
+    """What the streams of one run have in common."""
+
+    setup: Setup
+    journal: Journal
+    judge: Judge | None
+    provenance: Mapping[str, Any]
+    slots: asyncio.Semaphore
+    errors_in_a_row: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+def learns(method: MemoryMethod) -> bool:
+    return getattr(method, "learns", True)
+
+
+class Stream:
+    def __init__(self, shared: Shared, seed: int, method: MemoryMethod) -> None:
+        self._shared, self._journal, self._seed, self._method = shared, shared.journal, seed, method
+        self._config = shared.setup.config
+        self._tasks = shuffled(shared.setup.tasks, seed)
+        self._learning = learns(method) and not self._config.memory.frozen
+        self._needs_verdicts = self._learning or shared.setup.command == "collect"
+        self._batch_size = self._config.batch_size if self._learning else len(self._tasks)
+        self._errors: dict[int, str] = {}
+
+    async def run(self, report: Callable[[Attempt], None]) -> None:
+        """Stops at a batch that is not whole, since every later one would see a different memory."""
+        pool = self._shared.setup.pool
+        if pool and learns(self._method):
+            for number, (batch_id, experiences) in enumerate(
+                in_batches(pool.experiences, self._config.batch_size)
+            ):
+                if not await self._learn(-1 - number, batch_id, experiences):
+                    return
+        for number, start in enumerate(range(0, len(self._tasks), self._batch_size)):
+            positions = range(start, min(start + self._batch_size, len(self._tasks)))
+            await gather(self._attempt(it, report) for it in positions if not self._is_done(it))
+            if not all(map(self._is_done, positions)):
+                return
+            if self._learning and not await self._learn(
+                number, f"batch-{number}", self.experiences(positions)
+            ):
+                return
+
+    async def _attempt(self, position: int, report: Callable[[Attempt], None]) -> None:
+        shared, task = self._shared, self._tasks[position]
+        async with shared.slots:
+            if shared.errors_in_a_row >= ERRORS_IN_A_ROW:
+                return
+            episode = self._scored_episode(position) or await self._play(position, task)
+            if episode.outcome and self._needs_verdicts:
+                await self._label(position, episode)
+        attempt = self.attempt(position)
+        assert attempt is not None
+        shared.errors_in_a_row = shared.errors_in_a_row + 1 if attempt.error else 0
+        report(attempt)
+
+    async def _play(self, position: int, task: Task) -> Episode:
+        async def recall(described: Task) -> Payload:
+            entry = self._journal.get("payload", self._seed, position)
+            if entry is None:
+                async with self._paying("recall", task.key) as usage:
+                    entry = Entry(usage, payload=await self._method.recall(described))
+                if usage:
+                    await self._journal.commit("payload", self._seed, position, entry)
+            return entry.payload or Payload()
+
+        episode = await play_episode(self._shared.setup.arena, task, recall, seed=self._seed)
+        if episode.error:
+            await self._journal.commit("overhead", self._seed, position, Entry(episode.usage))
+        await self._journal.commit("episode", self._seed, position, Entry(episode=episode))
+        return episode
+
+    async def _label(self, position: int, episode: Episode) -> None:
+        assert episode.outcome is not None
+        try:
+            async with self._paying("verdict", episode.trajectory.task.key) as usage:
+                if self._shared.judge is None:
+                    verdict = Verdict(episode.outcome.success, "verifier", score=episode.outcome.score)
+                else:
+                    verdict = await self._shared.judge.verdict(episode.trajectory)
+        except Exception as failure:
+            self._errors[position] = describe_failure(failure)
+        else:
+            await self._journal.commit("verdict", self._seed, position, Entry(usage, verdict=verdict))
+
+    async def _learn(self, number: int, batch_id: str, experiences: Sequence[Experience]) -> bool:
+        """The method itself skips a batch that it has, so one that keeps no state on disk is rebuilt."""
+        try:
+            async with self._paying("learning", batch_id) as usage:
+                await self._method.learn(batch_id, experiences)
+        except Exception as failure:
+            self._shared.problems.append(f"Learning from {batch_id} failed: {describe_failure(failure)}")
+            return False
+        if usage:
+            await self._journal.commit("learning", self._seed, number, Entry(usage))
+        return True
+
+    @asynccontextmanager
+    async def _paying(self, *key: object) -> AsyncIterator[dict[Role, Usage]]:
+        """Count the calls inside. If they come to nothing, they are overhead."""
+        with counted(self._seed, *key) as usage:
+            try:
+                yield usage
+            except Exception:
+                if usage:
+                    await self._journal.commit("overhead", self._seed, 0, Entry(usage))
+                raise
+
+    def _entry(self, stage: Stage, position: int) -> Entry:
+        return self._journal.get(stage, self._seed, position) or Entry()
+
+    def _scored_episode(self, position: int) -> Episode | None:
+        episode = self._entry("episode", position).episode
+        return episode if episode and episode.outcome else None
+
+    def _is_done(self, position: int) -> bool:
+        labelled = self._entry("verdict", position).verdict is not None
+        return self._scored_episode(position) is not None and (labelled or not self._needs_verdicts)
+
+    def is_complete(self) -> bool:
+        return all(map(self._is_done, range(len(self._tasks))))
+
+    def attempt(self, position: int) -> Attempt | None:
+        episode, labelling = self._entry("episode", position).episode, self._entry("verdict", position)
+        if episode is None:
+            return None
+        usage = add_usage(
+            self._entry("payload", position).usage, {} if episode.error else episode.usage, labelling.usage
+        )
+        unlabelled = None if self._is_done(position) else self._errors.get(position, "It has no verdict yet.")
+        return Attempt(self._seed, position, episode, labelling.verdict, usage, episode.error or unlabelled)
+
+    def attempts(self) -> list[Attempt]:
+        return list(filter(None, map(self.attempt, range(len(self._tasks)))))
+
+    def experiences(self, positions: Sequence[int] | None = None) -> list[Experience]:
+        attempts = self.attempts() if positions is None else filter(None, map(self.attempt, positions))
+        provenance = {**self._shared.provenance, "seed": self._seed}
+        return [
+            Experience(it.episode.trajectory, it.episode.payload, it.verdict, provenance)
+            for it in attempts
+            if it.verdict
+        ]

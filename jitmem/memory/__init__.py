@@ -1,0 +1,1 @@
+"""The bank, retrieval, the curator and the judge."""

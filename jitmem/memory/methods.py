@@ -1,0 +1,53 @@
+"""The memory methods, by name, and what each is built from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jitmem.config import MemorySettings, Section, build
+from jitmem.prompts import Prompts
+from jitmem.support.names import load_plugin
+from jitmem.types import ChatModel, Experience, MemoryMethod, Payload, Role, Task
+
+_METHODS = {
+    "jitmem": "jitmem.memory.retrieving:JitMem",
+    "rag": "jitmem.memory.retrieving:Rag",
+    "none": "jitmem.memory.methods:NoMemory",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodContext:
+    folder: Path
+    """For this method's state. It may not exist yet."""
+    models: Mapping[Role, ChatModel]
+    """Take the ones you need in the constructor, so that they are checked before the run starts."""
+    prompts: Prompts
+    seed: int
+    settings: MemorySettings
+    """The `memory.*` keys, with the token budget and the method's own options."""
+
+
+MethodFactory = Callable[[MethodContext], MemoryMethod]
+
+
+def find_method(name: str) -> MethodFactory:
+    factory: MethodFactory = load_plugin("memory.method", name, _METHODS, "jitmem.methods")
+    return factory
+
+
+def refuse_options(settings: MemorySettings) -> None:
+    build(Section, settings.options, "memory.options.")
+
+
+class NoMemory:
+    learns = False
+
+    def __init__(self, context: MethodContext) -> None:
+        refuse_options(context.settings)
+
+    async def recall(self, task: Task) -> Payload:
+        return Payload()
+
+    async def learn(self, batch_id: str, experiences: Sequence[Experience]) -> None:
+        pass

@@ -1,0 +1,123 @@
+"""Scoring stored task descriptions against a new one."""
+
+import math
+import re
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitmem.config import MemorySettings
+from jitmem.errors import InputError
+from jitmem.support.extras import require
+
+# Chinese and Japanese put no spaces between words, so each of their characters is a term.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_TERM = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+
+
+class Retriever(Protocol):
+    def add(self, texts: Sequence[str]) -> None: ...
+
+    def scores(self, query: str) -> NDArray[np.float64]:
+        """One for each text, in the order that they were added. Higher is closer."""
+
+
+def terms(text: str) -> list[str]:
+    return _TERM.findall(text.casefold())
+
+
+class BM25:
+    """Lucene's BM25, whose weights stay positive however small the bank. docs/memory.md says why it is ours."""
+
+    K1, B = 1.5, 0.75
+
+    def __init__(self) -> None:
+        self._postings: dict[str, tuple[array[int], array[int]]] = {}
+        self._lengths: array[int] = array("i")
+
+    def add(self, texts: Sequence[str]) -> None:
+        for text in texts:
+            counts = Counter(terms(text))
+            for term, count in counts.items():
+                if term not in self._postings:
+                    self._postings[term] = (array("i"), array("i"))
+                self._postings[term][0].append(len(self._lengths))
+                self._postings[term][1].append(count)
+            self._lengths.append(counts.total())
+
+    def scores(self, query: str) -> NDArray[np.float64]:
+        lengths = np.array(self._lengths)
+        scores = np.zeros(len(lengths))
+        if not self._postings:
+            return scores
+        damping = self.K1 * (1 - self.B + self.B * lengths / lengths.mean())
+        for term in terms(query):
+            if term in self._postings:
+                texts, counts = map(np.array, self._postings[term])
+                rarity = math.log(1 + (len(lengths) - len(texts) + 0.5) / (len(texts) + 0.5))
+                scores[texts] += rarity * counts / (counts + damping[texts])
+        return scores
+
+
+class Indifferent:
+    """Everything ties, so the seeded tie-break draws at random."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def add(self, texts: Sequence[str]) -> None:
+        self._count += len(texts)
+
+    def scores(self, query: str) -> NDArray[np.float64]:
+        return np.zeros(self._count)
+
+
+@cache
+def _embedder(name: str) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    try:
+        return SentenceTransformer(name)
+    except Exception as error:
+        raise InputError(f"Cannot load memory.embedder={name}: {error}. Check the name.") from error
+
+
+class Dense:
+    """Cosine similarity of sentence embeddings, by exact search."""
+
+    def __init__(self, model: str) -> None:
+        require("dense", "faiss", "sentence_transformers", purpose="memory.retriever=dense")
+        import faiss
+
+        self._model = _embedder(model)
+        self._index = faiss.IndexFlatIP(self._embed("").shape[1])
+        self._row_of_text: dict[str, int] = {}
+        self._rows: list[int] = []
+
+    def _embed(self, text: str) -> Any:
+        # One at a time: a vector's last bits depend on its batch, and batches differ after a resume.
+        return self._model.encode([text], normalize_embeddings=True, show_progress_bar=False)
+
+    def add(self, texts: Sequence[str]) -> None:
+        for text in texts:
+            if text not in self._row_of_text:
+                self._index.add(self._embed(text))
+                self._row_of_text[text] = self._index.ntotal - 1
+            self._rows.append(self._row_of_text[text])
+
+    def scores(self, query: str) -> NDArray[np.float64]:
+        found, rows = self._index.search(self._embed(query), self._index.ntotal)
+        by_row = np.empty(self._index.ntotal)
+        by_row[rows[0]] = found[0]
+        return by_row[self._rows]
+
+
+def make_retriever(settings: MemorySettings) -> Retriever:
+    if settings.retriever == "dense":
+        return Dense(settings.embedder)
+    return BM25() if settings.retriever == "bm25" else Indifferent()

@@ -1,0 +1,60 @@
+"""Giving each call a seed, and counting it under its role."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+
+from jitmem.support.hashing import derive_seed
+from jitmem.types import ChatModel, Reply, Request, Role, Usage
+
+
+@dataclass
+class _Scope:
+    key: tuple[object, ...]
+    usage: dict[Role, Usage] = field(default_factory=dict)
+    started: Counter[Role] = field(default_factory=Counter)
+
+
+_scope: ContextVar[_Scope | None] = ContextVar("jitmem_scope", default=None)
+
+
+@contextmanager
+def counted(*key: object) -> Iterator[dict[Role, Usage]]:
+    """Collect the usage of the calls inside. Their seeds derive from `key`, their role and their number."""
+    scope = _Scope(key)
+    token = _scope.set(scope)
+    try:
+        yield scope.usage
+    finally:
+        _scope.reset(token)
+
+
+def add_usage(*parts: Mapping[Role, Usage]) -> dict[Role, Usage]:
+    total: dict[Role, Usage] = {}
+    for part in parts:
+        for role, usage in part.items():
+            total[role] = total.get(role, Usage()) + usage
+    return dict(sorted(total.items()))
+
+
+def storable(text: str) -> str:
+    """JSON can carry half a surrogate pair, which UTF-8, and so SQLite and HTTP, cannot."""
+    return text.encode(errors="replace").decode()
+
+
+@dataclass(frozen=True)
+class InRole:
+    role: Role
+    model: ChatModel
+
+    async def complete(self, request: Request) -> Reply:
+        scope = _scope.get() or _Scope(())
+        if request.seed is None and scope.key:
+            request = replace(request, seed=derive_seed(*scope.key, self.role, scope.started[self.role]))
+        scope.started[self.role] += 1
+        reply = await self.model.complete(request)
+        usage = replace(reply.usage, calls=1, truncated=int(reply.finish_reason == "length"))
+        scope.usage[self.role] = scope.usage.get(self.role, Usage()) + usage
+        return replace(reply, text=storable(reply.text), reasoning=storable(reply.reasoning), usage=usage)

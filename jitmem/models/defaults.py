@@ -1,0 +1,50 @@
+"""The paper's sampling settings for each role, and the roles that fall back on another."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jitmem.config import ModelSettings, merge
+from jitmem.models.providers import is_hosted
+from jitmem.types import Command, Role
+
+FALLBACKS: dict[Role, Role] = {"judge": "executor", "writer": "curator"}
+
+_OPEN_MODEL_FILTERS = {"top_p": 0.95, "top_k": 20}
+_ADDRESS = ("base_url", "api_key_env", "headers_env", "query")
+
+
+def provider_of(settings: Mapping[str, Any]) -> str:
+    return str(settings.get("model") or "").partition(":")[0].lower()
+
+
+def _is_open(settings: Mapping[str, Any]) -> bool:
+    return bool(provider_of(settings)) and not is_hosted(provider_of(settings))
+
+
+def with_model_defaults(values: Mapping[str, Any], command: Command) -> dict[str, Any]:
+    executor, curator = dict(values.get("executor", {})), dict(values.get("curator", {}))
+    if _is_open(executor):
+        executor = merge({"thinking": False}, {} if command == "eval" else _OPEN_MODEL_FILTERS, executor)
+    if provider_of(executor) == "scripted":
+        executor.setdefault("style", "transcript")
+    if _is_open(curator):
+        sampling = {} if command == "train" else {"temperature": 0.6, **_OPEN_MODEL_FILTERS}
+        curator = merge({"thinking": False}, sampling, curator)
+    curator.setdefault("max_tokens", 8192)
+    roles = {"executor": executor, "curator": curator}
+    for role, fallback in FALLBACKS.items():
+        roles[role] = _falling_back(values.get(role, {}), roles[fallback])
+    return {**values, **roles}
+
+
+def _falling_back(own: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+    """A role with no model of its own is the other role's model. With one, it inherits nothing.
+
+    In particular no address, so that one provider's key never goes to another's server.
+    """
+    if own.get("model") not in (None, other.get("model")):
+        return merge({"thinking": False} if _is_open(own) else {}, own)
+    inherited = {name: value for name, value in other.items() if name in ModelSettings.model_fields}
+    if own.get("base_url") not in (None, other.get("base_url")):
+        inherited = {name: value for name, value in inherited.items() if name not in _ADDRESS}
+    return merge(inherited, {name: value for name, value in own.items() if name != "model"})

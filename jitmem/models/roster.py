@@ -1,0 +1,156 @@
+"""The models of one run, by role. A model is built only if something asks for it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from jitmem.config import ModelSettings
+from jitmem.errors import ContextOverflow, FatalModelError, InputError, Outage
+from jitmem.models.counting import InRole
+from jitmem.models.limits import Limits
+from jitmem.models.providers import PROVIDERS, address, is_hosted, parameters
+from jitmem.support.extras import require
+from jitmem.support.terminal import log
+from jitmem.types import ChatModel, Message, Request, Role
+
+if TYPE_CHECKING:
+    from jitmem.models.local import Engine
+
+_PROBE = Request((Message("user", "Reply with the word OK."),), seed=0)
+_CHOICE_PROBE = replace(_PROBE, choices=("OK", "Not OK"))
+
+
+def _place(settings: ModelSettings) -> tuple[str, ...]:
+    """Roles in one place share its limits, and in process its weights."""
+    url = address(settings)
+    return (url,) if url else (settings.model or "", settings.device, settings.dtype)
+
+
+class Roster(Mapping[Role, ChatModel]):
+    def __init__(
+        self,
+        settings: Mapping[Role, ModelSettings],
+        *,
+        scripted: Mapping[str, ChatModel] | None = None,
+        given: Mapping[Role, ChatModel] | None = None,
+    ) -> None:
+        self._settings, self._scripted, self._given = settings, scripted or {}, given or {}
+        self._limits: dict[tuple[str, ...], Limits] = {}
+        self._engines: dict[tuple[str, ...], Engine] = {}
+        self.in_use: dict[Role, InRole] = {}
+
+    def __iter__(self) -> Iterator[Role]:
+        return (role for role, settings in self._settings.items() if settings.model or role in self._given)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, role: object) -> bool:
+        return role in list(self)
+
+    def __getitem__(self, role: Role) -> InRole:
+        if role not in self.in_use:
+            self.in_use[role] = InRole(role, self._given[role] if role in self._given else self._build(role))
+        return self.in_use[role]
+
+    def limits(self, role: Role) -> Limits:
+        place = _place(self._settings[role])
+        if place not in self._limits:
+            self._limits[place] = Limits([it for it in self._settings.values() if _place(it) == place])
+        return self._limits[place]
+
+    def _build(self, role: Role) -> ChatModel:
+        settings = self._settings[role]
+        if settings.model is None:
+            raise MissingModel(role)
+        if settings.provider == "scripted":
+            if settings.name not in self._scripted or role not in ("executor", "judge"):
+                known = ", ".join(f"scripted:{name}" for name in self._scripted) or "none"
+                raise InputError(
+                    f"{settings.model} cannot be the {role}. Set {role}.model to a language model. "
+                    f"This benchmark's scripted executors and judges are: {known}."
+                )
+            return self._scripted[settings.name]
+        if settings.provider == "hf":
+            require("local", "torch", "transformers", purpose=f"{role}.model={settings.model}")
+            from jitmem.models.local import Engine, LocalModel
+
+            if _place(settings) not in self._engines:
+                self._engines[_place(settings)] = Engine(settings, self.limits(role).concurrency)
+            return LocalModel(self._engines[_place(settings)], settings)
+        if is_hosted(settings.provider) and (settings.thinking is not None or settings.top_k is not None):
+            raise InputError(
+                f"{settings.model} takes neither {role}.thinking nor {role}.top_k. Remove them; use "
+                f"{role}.reasoning_effort for thinking, or the vllm or llamacpp provider for such a server."
+            )
+        from jitmem.models.server import ServerModel
+
+        return ServerModel(role, settings, self.limits(role))
+
+    def _built(self, *providers: str) -> list[Role]:
+        return [
+            it for it in self.in_use if it not in self._given and self._settings[it].provider in providers
+        ]
+
+    def weight_hashes(self) -> dict[str, str]:
+        hashes = {place: engine.weights.fingerprint() for place, engine in self._engines.items()}
+        return {role: hashes[_place(self._settings[role])] for role in self._built("hf")}
+
+    def parameters_sent(self) -> dict[str, dict[str, Any]]:
+        roles = self._built(*PROVIDERS)
+        return {role: parameters(self._settings[role]) for role in roles}
+
+    async def check(self, *, skip: tuple[Role, ...] = ()) -> None:
+        """One small call to each model in use, with the parameters that the run will send."""
+        checked: list[ModelSettings] = []
+        for role in self._built(*PROVIDERS, "hf"):
+            settings = self._settings[role]
+            common = ModelSettings(**{name: getattr(settings, name) for name in ModelSettings.model_fields})
+            if role not in skip and common not in checked:
+                await self._check(role, settings)
+                checked.append(common)
+
+    async def _check(self, role: Role, settings: ModelSettings) -> None:
+        probe = _CHOICE_PROBE if getattr(settings, "style", None) == "transcript" else _PROBE
+        try:
+            reply = await self[role].complete(
+                replace(probe, max_tokens=2) if settings.provider == "hf" else probe
+            )
+        except FatalModelError as error:
+            raise InputError(str(error)) from None
+        except ContextOverflow as error:
+            raise InputError(f"{error}\nEven a tiny prompt overflows. Lower {role}.max_tokens.") from None
+        except Outage as error:
+            raise Outage(f"{error}\nCheck {role}.base_url, and that the server is running.") from None
+        if not reply.text and reply.reasoning and reply.finish_reason == "stop":
+            raise InputError(
+                f"The {role} ({settings.model}) sent its whole answer as reasoning. The server's reasoning "
+                f"parser does not suit the model, or {role}.thinking: change or remove --reasoning-parser."
+            )
+        if not reply.text and reply.finish_reason == "length" and settings.provider != "hf":
+            log.warning("The %s used all of %s.max_tokens before it answered a test question.", role, role)
+        elif probe.choices and reply.text not in probe.choices:
+            log.warning(
+                "The %s ignored a list of allowed replies. Is %s the right provider?", role, settings.provider
+            )
+
+    async def aclose(self) -> None:
+        for role in self._built(*PROVIDERS):
+            server: Any = self.in_use[role].model
+            await server.aclose()
+        for engine in self._engines.values():
+            engine.close()
+
+
+class MissingModel(InputError, KeyError):
+    """A KeyError too, so that `models.get(role)` works as on any mapping."""
+
+    def __init__(self, role: Role) -> None:
+        otherwise = {
+            "curator": ", or choose memory.method=rag or none",
+            "judge": ", or memory.labels=verifier",
+        }
+        super().__init__(f"Set {role}.model, for example to openai:gpt-5.4{otherwise.get(role, '')}.")
+
+    def __str__(self) -> str:
+        return str(self.args[0])

@@ -1,0 +1,150 @@
+"""A model behind an OpenAI-compatible server."""
+
+import asyncio
+import json
+import os
+from typing import Any
+
+import openai
+import tenacity
+
+from jitmem.config import ModelSettings
+from jitmem.errors import InputError, Outage
+from jitmem.models import failures
+from jitmem.models.limits import Limits
+from jitmem.models.providers import PROVIDERS, address, read_reply, request_body
+from jitmem.models.tokens import estimate_tokens
+from jitmem.support.terminal import log
+from jitmem.types import Reply, Request
+
+LONGEST_WAIT = 3600
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, max=30)
+
+
+def _secret(variable: str, setting: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not value:
+        # A key pasted in place of its variable's name must not be echoed.
+        name = variable if variable.isupper() else "that it names"
+        raise InputError(f"{setting} needs the environment variable {name}, which is not set. Export it.")
+    if not (value.isascii() and value.isprintable()):
+        raise InputError(f"{variable} holds characters that no HTTP header can. Copy the key again.")
+    return value
+
+
+class ServerModel:
+    def __init__(self, role: str, settings: ModelSettings, limits: Limits) -> None:
+        provider, url = PROVIDERS[settings.provider], address(settings)
+        if url is None:
+            raise InputError(f"{settings.model} needs {role}.base_url, such as http://127.0.0.1:8000/v1.")
+        variable = settings.api_key_env or provider.key_variable
+        needs_key = settings.api_key_env or url == provider.url or os.environ.get(variable, "").strip()
+        key = (
+            _secret(variable, f"{role}.api_key_env" if settings.api_key_env else f"{role}.model")
+            if needs_key
+            else ""
+        )
+        headers = {name: _secret(it, f"{role}.headers_env") for name, it in settings.headers_env.items()}
+        self._role, self._settings, self._limits = role, settings, limits
+        self._who = f"The {role} ({settings.model} at {url})"
+        self._secrets = [it for it in (key, *headers.values()) if len(it) >= 6]
+        self._connection: dict[str, Any] = {
+            "base_url": url,
+            "api_key": key or "none",
+            "default_headers": headers,
+        }
+        self._client: openai.AsyncOpenAI | None = None
+        self._schemas, self._ever_answered = True, False
+
+    async def complete(self, request: Request) -> Reply:
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(failures.Transient),
+            wait=self._wait,
+            stop=self._should_give_up,
+            reraise=True,
+        )
+        try:
+            reply: Reply = await retrying(self._attempt, request)
+        except failures.Transient as error:
+            raise Outage(f"{error} (attempts: {retrying.statistics['attempt_number']})") from None
+        return reply
+
+    def _wait(self, state: tenacity.RetryCallState) -> float:
+        asked = _failure(state).retry_after
+        if asked is not None and 30 < asked <= LONGEST_WAIT:
+            log.warning("%s asks for a pause of %.0f s. Waiting.", self._who, asked)
+        return _BACKOFF(state) if asked is None else asked + _BACKOFF(state) / 10
+
+    def _should_give_up(self, state: tenacity.RetryCallState) -> bool:
+        failure = _failure(state)
+        # A wrong address should be reported now, whereas a server that was there may be restarting.
+        wrong_address = failure.nobody_there and not self._ever_answered and state.attempt_number > 1
+        spent = state.attempt_number > self._settings.retries
+        return spent or wrong_address or (failure.retry_after or 0) > LONGEST_WAIT
+
+    async def _attempt(self, request: Request) -> Reply:
+        body = request_body(self._settings, request, schemas=self._schemas)
+        estimate = estimate_tokens(request.messages) if self._limits.tpm else 0
+        try:
+            async with self._limits.slot(estimate) as charge:
+                text = await self._post(body)
+        except failures.SchemaRefused:
+            if "response_format" not in body or "response_format" in self._settings.extra_body:
+                raise
+            if self._schemas:
+                log.warning("%s has no schema-constrained output. Going on without it.", self._who)
+            self._schemas = False
+            return await self._attempt(request)
+        try:
+            reply = read_reply(self._settings, request, json.loads(text))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise failures.Transient(
+                f"{self._who} sent no completion: {self._scrubbed(text)[:200]}"
+            ) from None
+        if reply.finish_reason in ("abort", "error"):
+            raise failures.Transient(f"{self._who} aborted the completion")
+        charge.tokens = (reply.usage.input_tokens or estimate) + (reply.usage.output_tokens or 0)
+        return reply
+
+    async def _post(self, body: dict[str, Any]) -> str:
+        timeout = self._settings.timeout
+        if self._client is None:
+            self._client = openai.AsyncOpenAI(
+                **self._connection,
+                default_query=self._settings.query,
+                max_retries=0,
+                timeout=openai.Timeout(None, connect=min(timeout, 20)),
+                http_client=openai.DefaultAioHttpClient(),
+            )
+        try:
+            # One deadline for the whole attempt: a server that trickles bytes defeats a read time-out.
+            async with asyncio.timeout(timeout):
+                content = await self._client.post("/chat/completions", body=body, cast_to=bytes)
+        except openai.APIStatusError as error:
+            self._ever_answered = True
+            text, headers = self._scrubbed(error.response.text), error.response.headers
+            raise failures.from_status(self._who, self._role, error.status_code, text, headers) from None
+        except TimeoutError:
+            raise failures.Transient(
+                f"{self._who} took more than {self._role}.timeout, {timeout:g} s"
+            ) from None
+        except openai.APIConnectionError as error:
+            raise failures.from_connection(self._who, error) from None
+        self._ever_answered = True
+        return content.decode(errors="replace")
+
+    def _scrubbed(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
+        return text
+
+    async def aclose(self) -> None:
+        if self._client is not None:
+            await self._client.close()
+            self._client = None
+
+
+def _failure(state: tenacity.RetryCallState) -> failures.Transient:
+    error = state.outcome.exception() if state.outcome else None
+    assert isinstance(error, failures.Transient)
+    return error

@@ -1,0 +1,99 @@
+"""Finding, checking and rendering templates."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import jinja2
+import jinja2.meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from jitmem.errors import InputError
+from jitmem.prompts.views import SAMPLES
+from jitmem.support.files import read_text
+from jitmem.support.hashing import digest
+from jitmem.support.names import nearest
+from jitmem.types import Message, Profile
+
+CURATOR_TEMPLATES = ("curator.j2", "trajectory.j2")
+"""The ones that a trained curator carries with it."""
+
+_BUNDLED = Path(__file__).parent
+_ROLES: tuple[Literal["system", "user", "assistant"], ...] = ("system", "user", "assistant")
+_SUFFIXES = (".j2", ".jinja", ".jinja2")
+
+
+def _read_folder(folder: Path) -> dict[str, str]:
+    paths = sorted(it for it in folder.glob("[!.]*") if it.suffix.lower() in _SUFFIXES)
+    return {f"{path.stem.lower()}.j2": read_text(path) for path in paths}
+
+
+def _read_overrides(folder: Path, subfolder: str, known: Mapping[str, str]) -> dict[str, str]:
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}. Set prompts to a folder of .j2 templates.")
+    found = _read_folder(folder) | _read_folder(folder / subfolder)
+    if not found:
+        raise InputError(f"{folder} holds no templates. Name them as ours are: {', '.join(sorted(known))}.")
+    for name in found.keys() - known.keys():
+        raise InputError(f"{name} in {folder} overrides no template. Did you mean {nearest(name, known)}?")
+    return found
+
+
+class Prompts:
+    def __init__(
+        self, profile: Profile, overrides: Path | None = None, trained: Mapping[str, str] | None = None
+    ) -> None:
+        own = profile.prompts if isinstance(profile.prompts, Path) else _BUNDLED / profile.prompts
+        if not own.is_dir():
+            raise InputError(f"The benchmark's prompts, {own}, are not a folder. Give Profile a Path.")
+        self.sources = _read_folder(_BUNDLED / "general") | _read_folder(own) | dict(trained or {})
+        if overrides is not None:
+            self.sources |= _read_overrides(overrides, own.name, self.sources)
+        # Sandboxed, since a curator from elsewhere brings its templates along.
+        self._jinja = ImmutableSandboxedEnvironment(
+            loader=jinja2.DictLoader(self.sources),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._jinja.globals["benchmark"] = dict(profile.variables)
+        for name, sample in SAMPLES.items():
+            self._check(name, sample, profile)
+
+    def _check(self, name: str, sample: Mapping[str, Any], profile: Profile) -> None:
+        try:
+            used = jinja2.meta.find_undeclared_variables(self._jinja.parse(self.sources[name]))
+        except jinja2.TemplateSyntaxError as error:
+            raise InputError(f"The template {name}, line {error.lineno}: {error.message}") from None
+        for variable in sorted(used - sample.keys()):
+            known = ", ".join([*sample, "benchmark"])
+            raise InputError(f"The template {name} uses {variable}, which it is not given. It has: {known}.")
+        text = self.text(name, **sample)
+        if not text:
+            raise InputError(f"The template {name} is empty. Fill it in, or remove it to use ours.")
+        if profile.foreign_command and (match := re.search(profile.foreign_command, text)):
+            raise InputError(
+                f"The template {name} teaches `{match[0]}...`, but this data's command is "
+                f"`{profile.dialect}`. Reword the template, or use data that matches it."
+            )
+
+    def messages(self, name: str, /, **variables: Any) -> tuple[Message, ...]:
+        """One message for each of the blocks system, user and assistant. With none, a user message."""
+        try:
+            template = self._jinja.get_template(name)
+            context = template.new_context(variables)
+            texts = {
+                role: "".join(template.blocks[role](context)) for role in _ROLES if role in template.blocks
+            }
+            texts = texts or {"user": template.render(variables)}
+        except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
+            raise InputError(f"The template {name} cannot be rendered: {error}. Correct it.") from None
+        return tuple(Message(role, text.strip()) for role, text in texts.items() if text.strip())
+
+    def text(self, name: str, /, **variables: Any) -> str:
+        return "\n\n".join(message.content for message in self.messages(name, **variables))
+
+    def hashes(self) -> dict[str, str]:
+        return {name: digest(source.strip()) for name, source in sorted(self.sources.items())}
