@@ -121,7 +121,7 @@ class JitMem(Retrieving):
     def __init__(self, context: MethodContext, bank: Path | None = None) -> None:
         super().__init__(context, bank)
         self._curator = context.models["curator"]
-        self._budget = Budget.of(self._curator, context.settings.budget)
+        self.budget = Budget.of(self._curator, context.settings.budget)
 
     def _renderer(self, task: Task) -> Callable[[Sequence[Recollection]], Prompt]:
         shown = task.description if self._settings.show_task else None
@@ -129,13 +129,13 @@ class JitMem(Retrieving):
 
     def check(self, task: Task) -> None:
         """Refuse a task that does not fit the budget, before anything is paid for."""
-        _fitted(self._renderer(task), [], self._budget)
+        _fitted(self._renderer(task), [], self.budget)
 
     def prompt(self, task: Task) -> tuple[Prompt, Payload]:
         """For training: what `recall` would send, and its payload before the text is written."""
         hits = self.library.search(task, self._settings.k)
         memories = [self.recollect(hit.record) for hit in hits]
-        prompt, kept, cuts = _fitted(self._renderer(task), memories, self._budget)
+        prompt, kept, cuts = _fitted(self._renderer(task), memories, self.budget)
         return prompt, _payload("", hits[:kept], cuts)
 
     async def recall(self, task: Task) -> Payload:

@@ -94,7 +94,9 @@ class LocalModel:
 
     def __init__(self, engine: Engine, settings: ModelSettings) -> None:
         self.engine, self._settings = engine, settings
-        self.prompt_limit = engine.context - min(settings.max_tokens, engine.context // 4)
+        self.output_limit = min(settings.max_tokens, engine.context // 4)
+        """The output that a prompt of `prompt_limit` tokens leaves room for."""
+        self.prompt_limit = engine.context - self.output_limit
 
     def encode(self, messages: abc.Sequence[Message]) -> list[int]:
         continuing = messages[-1].role == "assistant"
@@ -150,5 +152,5 @@ class LocalModel:
         if sequence.choices:
             return Reply(request.choices[min(sequence.choices)], usage=usage)
         truncated = sequence.finish_reason == "length"
-        text, reasoning = self.answer(sequence.output[: None if truncated else -1], truncated=truncated)
+        text, reasoning = self.answer(sequence.output, truncated=truncated)
         return Reply(text, reasoning, finish_reason=sequence.finish_reason or "stop", usage=usage)

@@ -36,10 +36,10 @@ def console(*, stderr: bool = False) -> Console:
 class Bar:
     """A live bar on a terminal, and a line now and then in a log file."""
 
-    def __init__(self, display: Progress, title: str, total: int | None, done: int) -> None:
+    def __init__(self, display: Progress, title: str, total: int | None, done: int, *, lines: bool) -> None:
         self._display, self._title, self._total, self._done = display, title, total, done
         self._task = display.add_task(title, total=total, completed=done, note="")
-        self._note = ""
+        self._note, self._lines = "", lines
         self._last_line = time.monotonic()
 
     def advance(self, amount: int = 1, note: str | None = None) -> None:
@@ -50,14 +50,14 @@ class Bar:
             self.print_line()
 
     def print_line(self) -> None:
-        if self._display.disable:
+        if self._lines:
             self._last_line = time.monotonic()
             line = f"{self._title}: {self._done}/{self._total or '?'} {self._note}"
             print(line.rstrip(), file=sys.stderr, flush=True)
 
 
 @contextmanager
-def progress(title: str, total: int | None, done: int = 0) -> Iterator[Bar]:
+def progress(title: str, total: int | None, done: int = 0, *, hidden: bool = False) -> Iterator[Bar]:
     screen = console(stderr=True)
     display = Progress(
         TextColumn("{task.description}", markup=False),
@@ -67,10 +67,10 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Bar]:
         TimeRemainingColumn(),
         TextColumn("{task.fields[note]}", markup=False),
         console=screen,
-        disable=not screen.is_interactive,
+        disable=hidden or not screen.is_interactive,
         redirect_stdout=False,
     )
-    bar = Bar(display, title, total, done)
+    bar = Bar(display, title, total, done, lines=display.disable and not hidden)
     display.start()
     try:
         yield bar

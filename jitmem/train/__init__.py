@@ -1,0 +1,1 @@
+"""Training the curator: an optional warm start, then GRPO on task reward."""

@@ -1,0 +1,122 @@
+"""The paper's recipe as TRL arguments, and the settings that would quietly break it."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from trl import GRPOConfig
+
+from jitmem.config import Config, merge
+from jitmem.errors import InputError
+from jitmem.models.weights import pick_device
+from jitmem.support.names import nearest
+
+# train.trl may not touch these: each would change what is sampled, or how a step is put together.
+_RESERVED = (
+    *("min_p", "repetition_penalty", "generation_kwargs", "generation_batch_size", "steps_per_generation"),
+    *("num_train_epochs", "eval_strategy", "ignore_data_skip", "save_only_model", "auto_find_batch_size"),
+)
+
+
+def world_size() -> int:
+    return int(os.environ.get("WORLD_SIZE", "1"))
+
+
+def check_settings(config: Config) -> None:
+    curator, train = config.curator, config.train
+    rows, at_once = train.tasks_per_step * train.group_size, train.micro_batch * world_size()
+    problems = {
+        "Set train.bank to the bank.db that `jitmem collect` wrote.": not (train.bank or config.memory.init),
+        "Only memory.method=jitmem has a curator to train. Remove memory.method.": config.memory.method
+        != "jitmem",
+        "The training bank is frozen. Remove memory.frozen.": not config.memory.frozen,
+        "Training needs the weights. Set curator.model to hf:NAME.": curator.provider != "hf",
+        "Training samples at temperature 1 with no top-p or top-k, or its gradient would be biased. "
+        "Remove curator.temperature, curator.top_p and curator.top_k.": (
+            curator.temperature != 1 or curator.top_p not in (None, 1) or curator.top_k is not None
+        ),
+        "Full fine-tuning needs float32 weights: 16 bits round small updates away. "
+        "Remove curator.dtype, or set train.lora_rank.": train.lora_rank is None
+        and curator.dtype.endswith("16"),
+        "Training picks each process's GPU itself. Set curator.device=cuda, and choose with "
+        "CUDA_VISIBLE_DEVICES.": ":" in curator.device,
+        f"train.tasks_per_step must divide among the {world_size()} processes.": train.tasks_per_step
+        % world_size(),
+        f"A step's {rows} payloads do not divide into passes of {at_once}. Change train.micro_batch.": rows
+        % at_once,
+        "There is nothing to train. Raise train.steps.": not (train.steps or train.warm_start_examples),
+    }
+    if found := [message for message, present in problems.items() if present]:
+        raise InputError("\n".join(found))
+
+
+def hardware(config: Config) -> dict[str, Any]:
+    """What the warm start and GRPO have in common."""
+    device = pick_device(config.curator.device).type
+    arguments = {
+        "use_cpu": device == "cpu",
+        "bf16": device == "cuda" and config.curator.dtype != "float32",
+        "gradient_checkpointing": device == "cuda",
+        "dataloader_pin_memory": False,
+        # Ranks wait for each other's slowest episode, which can far outlast the default half hour.
+        "ddp_timeout": 6 * 3600,
+        "report_to": "none",
+        "disable_tqdm": True,
+        "save_total_limit": 2,
+    }
+    return arguments | ({"ddp_backend": "gloo"} if device == "cpu" and world_size() > 1 else {})
+
+
+def grpo_config(config: Config, checkpoints: Path, prompt_tokens: int, payload_tokens: int) -> Any:
+    train, machine = config.train, hardware(config)
+    rows = train.tasks_per_step * train.group_size
+    ours = {
+        "output_dir": str(checkpoints),
+        "seed": train.seed,
+        "max_steps": max(train.steps, 1),
+        "learning_rate": train.learning_rate,
+        "warmup_steps": train.warmup_steps,
+        "num_generations": train.group_size,
+        "per_device_train_batch_size": train.micro_batch,
+        "gradient_accumulation_steps": rows // (train.micro_batch * world_size()),
+        "num_iterations": 1,
+        "beta": train.kl,
+        "epsilon": train.clip,
+        "epsilon_high": train.clip,
+        "temperature": 1.0,
+        "top_p": 1.0,
+        "top_k": 0,
+        "max_completion_length": payload_tokens,
+        "chat_template_kwargs": {"enable_thinking": bool(config.curator.thinking)},
+        "shuffle_dataset": False,
+        "logging_steps": 1,
+        "save_strategy": "steps",
+        "save_steps": train.save_every,
+    }
+    half = train.lora_rank is not None and machine["bf16"]
+    changeable = {
+        "lr_scheduler_type": "constant_with_warmup",
+        "weight_decay": 0.0,
+        "scale_rewards": "none",
+        "loss_type": "dapo",  # The mean over all the step's tokens.
+        "use_bias_correction_kl": False,
+        "vllm_importance_sampling_correction": False,
+        "vllm_max_model_length": prompt_tokens + payload_tokens,
+        "disable_dropout": True,
+        "model_init_kwargs": {"dtype": "bfloat16" if half else "float32", "device_map": None},
+    }
+    known = [field.name for field in dataclasses.fields(GRPOConfig) if field.init]
+    for name in train.trl:
+        if name in ours or name in _RESERVED:
+            raise InputError(
+                f"train.trl.{name} cannot be set: it follows from the train and curator settings."
+            )
+        if name not in known:
+            raise InputError(
+                f"train.trl.{name} is not a setting. Did you mean train.trl.{nearest(name, known)}?"
+            )
+    try:
+        return GRPOConfig(**merge(machine, changeable, train.trl, ours))
+    except (ValueError, TypeError, ImportError) as error:
+        raise InputError(f"TRL refused the training settings: {error}") from error
