@@ -1,6 +1,7 @@
 """Just-in-Time Memory for LLM agents.
 
-The public API is the names below, `jitmem.envs.load`, `jitmem.types` and `jitmem.errors`. The rest may change.
+The public API is the names below, `jitmem.envs.load`, `jitmem.types` and `jitmem.errors`.
+The rest may change.
 """
 
 from importlib import import_module

@@ -11,9 +11,9 @@ from pathlib import Path
 from jitmem.envs.alfworld.benchmark import ALFWorld
 
 
-async def main(data: Path) -> int:
+async def main(data: Path, splits: list[str]) -> int:
     benchmark, lost = ALFWorld(data), 0
-    for split in sorted(it.name for it in data.glob("json_2.1.1/*/")):
+    for split in splits:
         tasks, lengths = benchmark.tasks(split), []
         for task in tasks:
             async with benchmark.open(task) as env:
@@ -33,4 +33,5 @@ async def main(data: Path) -> int:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds json_2.1.1")
-    sys.exit(asyncio.run(main(parser.parse_args().data)))
+    data = parser.parse_args().data
+    sys.exit(asyncio.run(main(data, sorted(it.name for it in data.glob("json_2.1.1/*/")))))

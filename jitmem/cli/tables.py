@@ -41,16 +41,15 @@ def show_result(result: Result) -> None:
     _show_usage(summary["usage"])
     if judge := summary.get("judge"):
         say(
-            f"The judge agreed with the verifier on {figure(judge['agreement'])}% of {judge['judged']} episodes: "
+            f"The judge agreed with the verifier on {figure(judge['agreement'])}% "
+            f"of {judge['judged']} episodes: "
             f"{judge['wrongly_admitted']} wrongly admitted, {judge['wrongly_rejected']} wrongly rejected, "
             f"{judge['unparsed']} unreadable."
         )
     if use := summary.get("curator"):
         for key, trained in use["trained_with"].items():
-            if trained != use["tested_with"].get(key):
-                say(
-                    f"The curator was trained with {key}={trained}, and tested with {use['tested_with'].get(key)}."
-                )
+            if trained != (tested := use["tested_with"].get(key)):
+                say(f"The curator was trained with {key}={trained}, and tested with {tested}.")
     for label, key in (("Note", "notes"), ("Warning", "warnings"), ("Error", "errors")):
         for line in summary[key]:
             say(f"{label}: {line}")

@@ -17,6 +17,7 @@ from jitmem.support.names import nearest
 S = TypeVar("S", bound=BaseModel)
 
 MAX_VALUES = 10_000
+_PATHS = ("out", "prompts", "env.data", "memory.init", "train.bank")
 _OVERRIDE = re.compile(r"([\w.-]+)\s*=(.*)", re.DOTALL)
 
 
@@ -59,6 +60,8 @@ def load_config(*sources: str | os.PathLike[str] | Mapping[str, Any]) -> Config:
 
 
 def _override_value(key: str, text: str) -> Any:
+    if key.lower() in _PATHS and text.strip() not in ("", "null"):
+        return text.strip()  # A folder called 1e-5 or 007 is not a number.
     structured = text.lstrip().startswith(("[", "{", '"', "'"))
     try:
         value = _parse(text)
@@ -68,7 +71,7 @@ def _override_value(key: str, text: str) -> Any:
                 f"The value of {key} is not valid YAML. Check its brackets and quotes."
             ) from None
         return text
-    # A path may hold ": " or " #", which YAML would take for a mapping or a comment.
+    # Text may hold ": " or " #", which YAML would take for a mapping or a comment.
     return text.strip() if not structured and isinstance(value, str | dict | list) else value
 
 
@@ -130,7 +133,7 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    result = {}
+    result: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, Mapping):
             result |= flatten(value, f"{prefix}{key}.")
@@ -141,7 +144,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def explicit(settings: BaseModel) -> dict[str, Any]:
     """What the user set, by file, override or assignment, as opposed to what is a default."""
-    result = {}
+    result: dict[str, Any] = {}
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
         if isinstance(value, BaseModel):

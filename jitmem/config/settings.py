@@ -29,11 +29,15 @@ def _variable_name(name: str) -> str:
     return name
 
 
+def _path_text(value: object) -> object:
+    return str(value) if isinstance(value, int) else value
+
+
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, BeforeValidator(_path_text), AfterValidator(Path.expanduser)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Name = Annotated[str, BeforeValidator(_lower)]
 

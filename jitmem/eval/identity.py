@@ -19,11 +19,8 @@ _OPERATIONAL_MODEL = (
 
 def identity(setup: Setup) -> dict[str, Any]:
     """Call it once the methods have taken their models: a role that nothing uses does not count."""
-    passed = {
-        "benchmark": setup.passed.benchmark,
-        "method": setup.passed.method,
-        **(setup.passed.models or {}),
-    }
+    passed: dict[str, object] = {"benchmark": setup.passed.benchmark, "method": setup.passed.method}
+    passed.update((setup.passed.models or {}).items())
     hashes = {
         "data": digest(setup.profile.data_hash, [(task.key, task.description) for task in setup.tasks]),
         "prompts": setup.prompts.hashes(),

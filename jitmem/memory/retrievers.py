@@ -32,7 +32,7 @@ def terms(text: str) -> list[str]:
 
 
 class BM25:
-    """Lucene's BM25, whose weights stay positive however small the bank. docs/memory.md says why it is ours."""
+    """Lucene's formula, which stays positive in any bank. docs/memory.md says why no library serves."""
 
     K1, B = 1.5, 0.75
 

@@ -33,7 +33,7 @@ def _from_pair(number: int, item: Any) -> Step:
     if isinstance(item, Step):
         return item
     if isinstance(item, Mapping) and "action" in item:
-        return Step(*(_text(item.get(key)) for key in ("action", "observation", "reasoning")))
+        return Step(_text(item["action"]), _text(item.get("observation")), _text(item.get("reasoning")))
     if isinstance(item, Sequence) and not isinstance(item, str | bytes) and len(item) == 2:
         return Step(_text(item[0]), _text(item[1]))
     raise InputError(f"Step {number} cannot be read. {_FORMS}")

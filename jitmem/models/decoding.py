@@ -132,10 +132,8 @@ class Decoder:
         return sequence
 
     def _forward(self, inputs: torch.Tensor, cache: Any, **extra: torch.Tensor) -> tuple[torch.Tensor, Any]:
-        output = self._model(
-            input_ids=inputs, past_key_values=cache, use_cache=True, logits_to_keep=1, **extra
-        )
-        return output.logits[:, -1].float().cpu(), output.past_key_values
+        output = self._model(input_ids=inputs, cache=cache, use_cache=True, logits_to_keep=1, **extra)
+        return output.logits[:, -1].float().cpu(), output.cache
 
     def _left_padded(self, rows: list[list[int]]) -> torch.Tensor:
         width = max(map(len, rows))

@@ -26,7 +26,8 @@ def _loading(source: str) -> Iterator[None]:
     except Exception as error:  # The hub, safetensors and the tokenizers each raise their own.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"Cannot load hf:{source}: {cause}\nGive a folder that holds a model, or a name on the Hugging Face hub."
+            f"Cannot load hf:{source}: {cause}\n"
+            "Give a folder that holds a model, or a name on the Hugging Face hub."
         ) from error
 
 

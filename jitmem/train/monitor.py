@@ -18,7 +18,7 @@ from jitmem.train.rollouts import Rollout
 TIED_STEPS = 5
 TIED_WARNING = (
     f"For {TIED_STEPS} steps in a row, every group's rewards were tied, so the curator learnt nothing. "
-    "The tasks may be too easy or too hard for this executor: change env.max_steps, or raise train.group_size."
+    "The tasks may be too easy or too hard for this executor: change env.max_steps or train.group_size."
 )
 _FROM_TRL = ("loss", "kl", "entropy", "grad_norm", "learning_rate", "step_time")
 
@@ -47,8 +47,8 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         if len(errors) > self._settings.max_errors * len(rollouts):
             self._metrics.add("overhead", step, add_usage(*(it.usage for it in rollouts)))
             raise Outage(
-                f"{len(errors)} of {len(rollouts)} episodes ended in errors, more than train.max_errors allows. "
-                f"The first: {errors[0]}"
+                f"{len(errors)} of {len(rollouts)} episodes ended in errors, "
+                f"more than train.max_errors allows. The first: {errors[0]}"
             )
         if errors and self.trainer.is_world_process_zero():
             log.warning(

@@ -57,7 +57,7 @@ def hardware(config: Config) -> dict[str, Any]:
     arguments = {
         "use_cpu": device == "cpu",
         "bf16": device == "cuda" and config.curator.dtype != "float32",
-        "gradient_checkpointing": device == "cuda",
+        "activation_checkpointing": device == "cuda",
         "dataloader_pin_memory": False,
         # Ranks wait for each other's slowest episode, which can far outlast the default half hour.
         "ddp_timeout": 6 * 3600,

@@ -83,7 +83,7 @@ def _write_game(
 
 
 def _furnish(package: Package, plan: FloorPlan, rng: random.Random) -> list[Item]:
-    """Each type of object favours the same kinds of place in every game, so there is something to remember."""
+    """Each type of object favours the same kinds of place in every game, so memory can help."""
     items: list[Item] = []
     present = {it.type for it in plan.receptacles}
     for type_ in plan.object_types:

@@ -47,8 +47,8 @@ class World:
         self.goal = game.goal()
         self.name = _names(facts)
         try:
-            self.type_of = {it: type_ for it, type_ in facts["objecttype"] + facts["receptacletype"]}
-            self.location_of = {it: place for it, place in sorted(facts["receptacleatlocation"])}
+            self.type_of = {row[0]: row[1] for row in facts["objecttype"] + facts["receptacletype"]}
+            self.location_of = {row[0]: row[1] for row in sorted(facts["receptacleatlocation"])}
             self.accepts = {(holder, held) for holder, held in facts["cancontain"]}
             self.contents = _grouped(facts["inreceptacle"])
             self._nested = _grouped(facts["inreceptacleobject"])
@@ -96,7 +96,8 @@ class World:
 
     @property
     def intro(self) -> str:
-        return f"{BANNER}\n\n{_ROOM.format(self._listed(self.location_of))}\n\nYour task is to: {self._game.task}"
+        room = _ROOM.format(self._listed(self.location_of))
+        return f"{BANNER}\n\n{room}\n\nYour task is to: {self._game.task}"
 
     @property
     def commands(self) -> tuple[str, ...]:

@@ -1,0 +1,175 @@
+"""`jitmem demo`: the real pipeline, with stand-ins small enough for two CPU cores."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+import jitmem
+from jitmem.cli.tables import figure, say, show_result, show_table
+from jitmem.config import Config, build, explicit, merge
+from jitmem.envs.alfworld.data import GAMES, GENERATED_FILE, data_folder
+from jitmem.envs.alfworld.generate import generate
+from jitmem.errors import InputError, Outage
+from jitmem.eval.folder import as_yaml
+from jitmem.eval.resolve import load_benchmark, resolve
+from jitmem.eval.results import Result
+from jitmem.support.extras import require
+
+_SEARCHER = "scripted:searcher"
+_DEFAULTS: dict[str, Any] = {
+    "out": "runs/demo",
+    "seeds": [0],
+    "prompts": Path(jitmem.__file__).parent / "prompts" / "tiny",
+    # With so few steps, where to look decides the game, and only memory knows that.
+    "env": {"max_steps": 12},
+    "executor": {"model": _SEARCHER},
+    "curator": {"model": "hf:HuggingFaceTB/SmolLM2-135M-Instruct", "max_tokens": 20},
+    "train": {
+        "steps": 16,
+        "tasks_per_step": 3,
+        "micro_batch": 8,
+        "learning_rate": 5e-5,
+        "warmup_steps": 0,
+        "validation_tasks": 0,
+        "save_every": 4,
+    },
+}
+_BANK_GAMES = 600
+_PLAYER_GAMES, _PLAYER_STEPS = 12, 15
+_DECIDED_HERE = {"env": ("name", "split"), "memory": ("method", "init", "frozen"), "train": ("bank",)}
+
+
+class Demo:
+    def __init__(self, config: Config) -> None:
+        chosen = explicit(config)
+        for section, names in _DECIDED_HERE.items():
+            for name in sorted(chosen.get(section, {}).keys() & set(names)):
+                raise InputError(f"The demo sets {section}.{name} itself. Remove it, or use `jitmem eval`.")
+        self.values = merge(_DEFAULTS, chosen)
+        self.out = Path(self.values["out"])
+        games = data_folder(config.env.data)
+        present = all((games / GAMES / split).is_dir() for split in ("train", "valid_seen"))
+        self.generating = not present and config.env.data is None
+        self.games = self.out / "games" if self.generating else games
+        self.frozen_bank = {"init": self.out / "bank", "frozen": True}
+
+    def config(self, name: str, changes: Mapping[str, Any], *, without: tuple[str, ...] = ()) -> Config:
+        values = {key: value for key, value in self.values.items() if key not in without}
+        return build(Config, merge(values, {"out": self.out / name, "env": {"data": self.games}}, changes))
+
+    def training(self) -> Config:
+        return self.config("curator", {"env": _ALL_TASKS, "train": {"bank": self.out / "bank"}})
+
+    def run(self) -> None:
+        started, model = time.monotonic(), self.values["curator"]["model"]
+        if self.generating:
+            say("1/5 Generating games, since the official ones (`jitmem data get alfworld`) are not here.")
+            generate(self.games)
+        else:
+            kind = "generated" if (self.games / GENERATED_FILE).exists() else "official"
+            say(f"1/5 Using the {kind} games in {self.games}.")
+
+        say(
+            "2/5 Collecting a bank. Stand-in: expert demonstrations, in place of an executor's own successes."
+        )
+        expert = {
+            "env": {**_ALL_TASKS, "limit": _BANK_GAMES, "max_steps": 30},
+            "executor": {"model": "scripted:expert"},
+        }
+        _whole(jitmem.collect(self.config("bank", expert, without=("executor", "seeds", "memory"))))
+
+        executor = self.values["executor"]["model"]
+        stand_in = " Stand-in: that is a script which searches where its payload says." * (
+            executor == _SEARCHER
+        )
+        say(f"3/5 Training {model} as curator with GRPO, against {executor}.{stand_in}")
+        _whole(jitmem.train_curator(self.training()))
+
+        say("4/5 Testing on valid_seen. Stand-in: the frozen training bank, as a tiny model cannot judge.")
+        trained = {"memory": self.frozen_bank, "curator": {"model": f"hf:{self.out / 'curator'}"}}
+        arms = {
+            "no memory": self._test("none", {"memory": {"method": "none"}}),
+            "raw retrieval": self._test("rag", {"memory": {**self.frozen_bank, "method": "rag"}}),
+            "untrained curator": self._test("untrained", {"memory": self.frozen_bank}),
+            "trained curator": self._test("trained", trained),
+        }
+        _compare(f"Executor: {executor}, {self.values['env']['max_steps']} steps a game", arms)
+        _show_payloads(arms["untrained curator"], arms["trained curator"])
+
+        say(f"\n5/5 {model} plays as executor. Stand-in: a running transcript, and only admissible actions.")
+        games = min(self.values["env"].get("limit") or _PLAYER_GAMES, _PLAYER_GAMES)
+        player = {
+            "env": {"limit": games, "max_steps": _PLAYER_STEPS},
+            "executor": {"model": model, "style": "transcript", "temperature": 0},
+        }
+        raw = {"memory": {**self.frozen_bank, "method": "rag", "k": 2}}
+        arms = {
+            "no memory": self._test(
+                "player-none", player | {"memory": {"method": "none"}}, without=("executor",)
+            ),
+            "raw retrieval": self._test("player-rag", player | raw, without=("executor",)),
+        }
+        _compare(f"Executor: {model}, {_PLAYER_STEPS} steps a game", arms)
+        for note in arms["raw retrieval"].summary["notes"]:
+            say(f"Note: {note}")
+        say(f"Done in {(time.monotonic() - started) / 60:.1f} minutes. Each stage is a run in {self.out}.")
+
+    def _test(self, name: str, changes: Mapping[str, Any], *, without: tuple[str, ...] = ()) -> Result:
+        return _whole(jitmem.evaluate(self.config(name, changes, without=without)))
+
+
+_ALL_TASKS = {"limit": None, "per_kind": None}
+
+
+def _whole(result: Result) -> Result:
+    if not result.complete:
+        show_result(result)
+        raise Outage(f"The demo stopped in {result.out}.")
+    return result
+
+
+def _wins(result: Result) -> dict[str, float]:
+    outcomes: dict[str, list[bool]] = {}
+    for row in result.episodes:
+        outcomes.setdefault(row["task_id"], []).append(row["success"])
+    return {task: fmean(values) for task, values in outcomes.items()}
+
+
+def _compare(title: str, arms: Mapping[str, Result]) -> None:
+    """Each row against the one above, paired by game. The normal interval needs many games."""
+    rows, above = [], None
+    for label, result in arms.items():
+        wins, summary, change = _wins(result), result.summary, ""
+        if above is not None:
+            gains = [wins[task] - above[task] for task in wins]
+            change = f"{100 * fmean(gains):+.1f}"
+            change += (
+                f" ± {196 * stdev(gains) / len(gains) ** 0.5:.1f}"
+                if len(gains) >= 30
+                else " (too few games to tell)"
+            )
+        won = f"{round(summary['success_rate'] * summary['scored'])} of {summary['scored']}"
+        rows.append([label, won, figure(result.success_rate), figure(summary["steps"], scale=1), change])
+        above = wins
+    say(f"\n{title}")
+    show_table(["memory", "won", "success %", "steps", "against the row above (95%)"], rows)
+
+
+def _show_payloads(untrained: Result, trained: Result) -> None:
+    """Of the first game, however it went."""
+    say(f"Task: {trained.episodes[0]['task']}")
+    for label, result in (("Untrained", untrained), ("Trained", trained)):
+        row = result.episodes[0]
+        say(f"  {label} curator ({'won' if row['success'] else 'lost'}): {' '.join(row['payload'].split())}")
+
+
+def run_demo(config: Config, *, dry_run: bool) -> None:
+    demo = Demo(config)
+    if dry_run:
+        training = demo.training()
+        print(as_yaml(resolve(training, "train", load_benchmark(training))), end="")
+        return
+    require("demo", "torch", "trl", "peft", *(["alfworld"] if demo.generating else []), purpose="The demo")
+    demo.run()

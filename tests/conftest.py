@@ -1,0 +1,70 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+import jitmem
+from jitmem.envs.alfworld.generate import generate
+from tests import tiny
+from tests.server import Server
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # The models are tiny, and pytest's workers share the cores.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No test sees the developer's keys or data."""
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "GEMINI_API_KEY", "VLLM_API_KEY", "LLAMA_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("ALFWORLD_DATA", str(tmp_path / "no-games"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def games(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("games")
+    generate(folder, train=120, valid=12)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def official_games():
+    if not os.environ.get("JITMEM_TEST_ALFWORLD"):
+        pytest.skip("set JITMEM_TEST_ALFWORLD to a folder of the official games")
+    return Path(os.environ["JITMEM_TEST_ALFWORLD"])
+
+
+@pytest.fixture(scope="session")
+def pool(games, tmp_path_factory):
+    """Expert demonstrations of the generated training games."""
+    out = tmp_path_factory.mktemp("pool")
+    jitmem.collect(jitmem.load_config(f"env.data={games}", "executor.model=scripted:expert", f"out={out}"))
+    return out / "bank.db"
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return tiny.make_model(tmp_path_factory.mktemp("tiny"), tiny.PLACES + tiny.GAME_WORDS)
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def settings(games, server):
+    """A small streaming run against the loopback server."""
+    return [
+        f"env.data={games}",
+        "env.max_steps=14",
+        "batch_size=4",
+        "seeds=[0,1]",
+        *(f"{role}.model=vllm:{role}" for role in ("executor", "curator")),
+        *(f"{role}.base_url={server.url}" for role in ("executor", "curator")),
+    ]

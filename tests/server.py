@@ -1,0 +1,140 @@
+"""A scripted OpenAI-compatible server on loopback. Its answers depend on the request alone."""
+
+import asyncio
+import json
+import random
+import re
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from jitmem.envs.alfworld.searcher import Searcher
+from jitmem.envs.alfworld.transcripts import read_aim
+from jitmem.types import Message, Request
+
+DROP = "drop the connection"
+
+
+def prompt_of(body):
+    return "\n".join(message["content"] for message in body["messages"])
+
+
+def role_of(body):
+    prompt = prompt_of(body)
+    marks = {
+        "check": "Reply with the word OK",
+        "executor": "Admissible actions:",
+        "judge": "Decide whether",
+        "writer": "at most 3 lessons",
+    }
+    return next((role for role, mark in marks.items() if mark in prompt), "curator")
+
+
+def completion(content, finish="stop", usage=None, **message):
+    choice = {"message": {"role": "assistant", "content": content, **message}, "finish_reason": finish}
+    return 200, {"choices": [choice], "usage": usage}, {}
+
+
+def _act(prompt, rng):
+    """Good enough to win some games, and swayed by every byte of the prompt and by the seed."""
+    aim = read_aim(re.search(r"Your task: (.*)", prompt)[1])
+    actions = prompt.partition("Admissible actions:\n")[2].splitlines()
+    holding = any(re.match(rf"examine {aim.thing} ", it) for it in actions)
+    wishes = [rf"take {aim.thing} .* from (?!{aim.target})", "use "]
+    wishes += (
+        [rf"move .* to {aim.target} ", rf"go to {aim.target} "]
+        if holding
+        else ["open ", "go to (?!cabinet|drawer)"]
+    )
+    if aim.kind == "look" and not holding:
+        wishes.remove("use ")
+    options = next(
+        filter(None, ([it for it in actions if re.match(wish, it)] for wish in [*wishes, "go to"]))
+    )
+    return f"<think>private musing</think>Spoken plan. <action>{rng.choice(options)}</action>"
+
+
+def answer(body):
+    prompt, role = prompt_of(body), role_of(body)
+    rng = random.Random(f"{body.get('seed')}{prompt}")
+    if role == "executor":
+        text = _act(prompt, rng)
+    elif role == "judge":
+        text = asyncio.run(Searcher().complete(Request((Message("user", prompt),), schema={}))).text
+    elif role == "writer":
+        text = "".join(f"- lesson {rng.getrandbits(32)}\n" for _ in range(4))
+    else:
+        text = "OK" if role == "check" else f"<think>curator musing</think>briefing {rng.getrandbits(32)}"
+    return completion(text, usage={"prompt_tokens": len(prompt) // 4, "completion_tokens": len(text) // 4})
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        server = self.server
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        with server.lock:
+            server.requests.append(body)
+            server.seen.append((self.path, self.headers))
+            server.in_flight += 1
+            server.most_in_flight = max(server.most_in_flight, server.in_flight)
+        try:
+            response = DROP if server.gone else server.script(body) or answer(body)
+        finally:
+            with server.lock:
+                server.in_flight -= 1
+        if response == DROP:
+            self.close_connection = True
+            return
+        status, content, headers = response
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": len(data),
+            **headers,
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def handle(self):
+        with suppress(ConnectionError):  # Tests kill their clients.
+            super().handle()
+
+    def log_message(self, *_):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    """Set `script` to a function of the request body. Where it returns None, the usual answer is given."""
+
+    request_queue_size = 512
+
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.lock, self.requests, self.seen = threading.Lock(), [], []
+        self.in_flight = self.most_in_flight = 0
+        self.script, self.gone = lambda body: None, False
+
+    def of(self, role):
+        return [body for body in self.requests if role_of(body) == role]
+
+    def prompts(self, role):
+        return [prompt_of(body) for body in self.of(role)]
+
+    def vanish(self):
+        if not self.gone:
+            self.gone = True
+            self.shutdown()
+            self.server_close()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.vanish()

@@ -1,0 +1,342 @@
+import json
+import random
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file
+
+import jitmem
+from jitmem.envs.alfworld.benchmark import ALFWorld
+from jitmem.envs.alfworld.searcher import Searcher
+from jitmem.errors import InputError, Outage
+from jitmem.eval.resolve import resolve
+from jitmem.train.recipe import grpo_config
+from jitmem.train.rollouts import Player
+from tests import tiny
+from tests.helpers import ROOT, cli, evaluate, game_path, rows, start, wait_for
+from tests.server import role_of
+
+
+@pytest.fixture(scope="module")
+def curator(tmp_path_factory):
+    """All that it can say is where to look."""
+    return tiny.make_model(tmp_path_factory.mktemp("curator"), tiny.PLACES)
+
+
+@pytest.fixture
+def recipe(games, pool, curator):
+    return [
+        f"env.data={games}", "env.max_steps=12", "executor.model=scripted:searcher", f"train.bank={pool}",
+        f"curator.model=hf:{curator}", "curator.max_tokens=3", "curator.device=cpu", f"prompts={ROOT}/jitmem/prompts/tiny",
+        "train.steps=4", "train.tasks_per_step=4", "train.group_size=4", "train.micro_batch=4", "train.warmup_steps=0",
+        "train.learning_rate=1e-2", "train.validation_tasks=5", "train.validate_every=2", "train.save_every=1",
+    ]  # fmt: skip
+
+
+class FoundOnTheCounter(ALFWorld):
+    """The games whose object is on a countertop, so that there is one right thing to say."""
+
+    def tasks(self, split):
+        def first_action(task):
+            return json.loads(game_path(self._root, split, task).read_text())["walkthrough"][0]
+
+        return [task for task in super().tasks(split) if "countertop" in first_action(task)]
+
+
+def train(*settings, **passed):
+    return jitmem.train_curator(jitmem.load_config(*settings), **passed)
+
+
+def steps(out):
+    return [row for row in rows(Path(out) / "metrics.jsonl") if row["kind"] == "step"]
+
+
+def weights(folder):
+    return load_file(next(Path(folder).glob("*model.safetensors")))
+
+
+def same_weights(left, right):
+    return all(torch.equal(value, weights(right)[name]) for name, value in weights(left).items())
+
+
+@pytest.fixture
+def played(monkeypatch):
+    """Each step's samples and rollouts."""
+    seen, play = [], Player.play
+
+    def recording(self, samples):
+        seen.append((samples, play(self, samples)))
+        return seen[-1][1]
+
+    monkeypatch.setattr(Player, "play", recording)
+    return seen
+
+
+class Flaky(Searcher):
+    async def complete(self, request):
+        if "toaster" in request.messages[-1].content.partition("Task:")[0]:
+            raise Outage("down")
+        return await super().complete(request)
+
+
+@pytest.mark.parametrize("errors", [False, True])
+def test_loss_and_gradient_are_the_papers_and_errored_episodes_are_left_out(
+    recipe, games, curator, played, errors
+):
+    """With plain SGD, the second step's change in the weights is its gradient. By then the KL is not zero."""
+    rate, beta, size = 0.5, 0.3, 4
+    plain = [
+        "train.steps=2",
+        "train.validation_tasks=0",
+        "train.trl={optim: sgd, max_grad_norm: 0}",
+        "train.micro_batch=2",
+    ]
+    models = {"executor": Flaky() if errors else Searcher()}
+    changes = [
+        f"train.learning_rate={rate}",
+        f"train.kl={beta}",
+        "train.max_errors=0.9",
+        "train.tasks_per_step=6",
+    ]
+    train(*recipe, *plain, *changes, "out=out", benchmark=FoundOnTheCounter(games), models=models)
+
+    policy, reference = map(
+        transformers.AutoModelForCausalLM.from_pretrained, ("out/checkpoints/checkpoint-1", curator)
+    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(curator)
+    samples, rollouts = played[1]
+    terms, advantages, kls = [], [], []
+    for row, (sample, rollout) in enumerate(zip(samples, rollouts, strict=True)):
+        if rollout.outcome is None:
+            continue
+        group = rollouts[row - row % size :][:size]
+        advantage = rollout.outcome.score - fmean(it.outcome.score for it in group if it.outcome)
+        chat = [{"role": it.role, "content": it.content} for it in sample.example.prompt]
+        prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+        assert len(prompt) == sample.example.prompt_tokens
+        ids = torch.tensor([prompt + sample.tokens])
+        logp, logq = (
+            model(ids)
+            .logits[0, len(prompt) - 1 : -1]
+            .log_softmax(-1)[range(len(sample.tokens)), sample.tokens]
+            for model in (policy, reference)
+        )
+        ratio, gap = (logp - logp.detach()).exp(), logq.detach() - logp
+        kls.append(gap.exp() - gap - 1)
+        terms.append(-torch.min(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage) + beta * kls[-1])
+        advantages.append((advantage, any(it.outcome is None for it in group)))
+    loss = torch.cat(terms).mean()
+    loss.backward()
+
+    assert any(advantage and beside_an_error == errors for advantage, beside_an_error in advantages)
+    assert torch.cat(kls).mean() > 1e-4 and len({len(it) for it in terms}) > 1
+    assert steps("out")[1]["loss"] == pytest.approx(loss.item(), abs=1e-5)
+    assert steps("out")[1]["errored"] == len(samples) - len(terms)
+    after = weights("out/model")
+    for name, parameter in policy.named_parameters():
+        torch.testing.assert_close(
+            (parameter.detach() - after[name]) / rate, parameter.grad, atol=2e-6, rtol=1e-4
+        )
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_training_raises_the_reward_and_shuffled_rewards_do_not(recipe, games, played, monkeypatch, shuffled):
+    play, rng = Player.play, random.Random(0)
+    if shuffled:
+        monkeypatch.setattr(
+            Player, "play", lambda self, samples: rng.sample(play(self, samples), len(samples))
+        )
+    longer = ["train.steps=30", "train.group_size=8", "train.micro_batch=32", "train.learning_rate=2e-3"]
+    train(
+        *recipe,
+        *longer,
+        "train.save_every=99",
+        "train.validation_tasks=0",
+        benchmark=FoundOnTheCounter(games),
+    )
+    rewards = [fmean(it.outcome.score for it in rollouts) for _, rollouts in played]
+    gain = fmean(rewards[-8:]) - fmean(rewards[:8])
+    print(gain, rewards)
+    assert gain < 0.1 if shuffled else gain > 0.25
+
+
+def test_defaults_are_the_papers_recipe(games, tmp_path):
+    config = resolve(jitmem.load_config("curator.device=cpu"), "train", ALFWorld(games))
+    expected = {
+        "max_steps": 100, "generation_batch_size": 256, "num_generations": 8, "learning_rate": 1e-6, "warmup_steps": 5,
+        "lr_scheduler_type": "constant_with_warmup", "scale_rewards": "none", "loss_type": "dapo", "beta": 0.001,
+        "epsilon": 0.2, "epsilon_high": 0.2, "num_iterations": 1, "use_bias_correction_kl": False, "temperature": 1,
+        "top_p": 1, "top_k": 0, "min_p": None, "chat_template_kwargs": {"enable_thinking": False},
+        "vllm_importance_sampling_correction": False,
+    }  # fmt: skip
+    arguments = grpo_config(config, tmp_path, 32768, 8192)
+    assert {name: getattr(arguments, name) for name in expected} == expected
+
+
+def test_a_models_own_sampling_defaults_do_not_reach_training(recipe, curator, tmp_path, played):
+    narrow = shutil.copytree(curator, tmp_path / "narrow")
+    defaults = {"do_sample": True, "top_k": 1, "top_p": 0.1, "temperature": 0.01, "eos_token_id": 0}
+    (narrow / "generation_config.json").write_text(json.dumps(defaults))
+    train(*recipe, f"curator.model=hf:{narrow}", "train.steps=1", "train.validation_tasks=0")
+    assert len({sample.tokens[0] for sample in played[0][0]}) > 5
+
+
+def test_validation_tasks_are_held_out_of_training_and_of_the_bank(recipe, played):
+    result = train(*recipe, "env.limit=30", "train.steps=8")
+    samples = [sample for batch, _ in played for sample in batch]
+    held_out = {it.example.task.id for it in samples if it.number < 0}
+    assert (
+        len(held_out) == 5 and len({it.example.task.id for it in samples if it.number >= 0} - held_out) == 25
+    )
+    for sample in samples:
+        assert sample.number < 0 or sample.example.task.id not in held_out
+        assert not {sample.example.task.id, *held_out} & set(sample.example.retrieved.source_tasks)
+    assert [it["step"] for it in result.summary["validations"]] == [0, 2, 4, 6, 8]
+
+
+@pytest.mark.parametrize("kind", [[], ["train.lora_rank=4"]], ids=["full", "lora"])
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(recipe, curator, kind):
+    settings = [*recipe, *kind, "train.steps=12", "train.save_every=3"]
+    train(*settings, "out=unbroken")
+    process = start("train", *settings, "out=killed")
+    metrics = Path("killed/metrics.jsonl")
+    wait_for(lambda: metrics.exists() and len(steps("killed")) >= 4, process)
+    process.kill()
+    process.communicate()
+    assert not Path("killed/model").exists()
+    with pytest.raises(InputError, match="no finished curator"):
+        evaluate(*recipe, "curator.model=hf:killed")
+    Path("killed/checkpoints/checkpoint-11").mkdir()
+    assert cli("train", *settings, "out=killed").exit_code == 0
+    assert same_weights("unbroken/model", "killed/model")
+    assert [it["score"] for it in steps("killed")] == [it["score"] for it in steps("unbroken")]
+
+    shutil.rmtree("killed/model")  # As if killed between the last checkpoint and the export.
+    assert train(*settings, "out=killed").summary["step"] == 12 and same_weights(
+        "unbroken/model", "killed/model"
+    )
+    with pytest.raises(InputError, match=r"train\.learning_rate: 0\.01 then"):
+        train(*settings, "out=killed", "train.learning_rate=1")
+
+
+def test_an_outage_stops_training_at_a_checkpoint_and_a_steps_episodes_run_together(recipe, server):
+    served = [
+        "executor.model=vllm:m",
+        f"executor.base_url={server.url}",
+        "executor.retries=0",
+        "env.max_steps=4",
+    ]
+    settings = [*recipe, *served, "train.validation_tasks=0", "train.save_every=99", "train.steps=3"]
+    together = threading.Barrier(16, timeout=30)
+    server.script = lambda body: together.wait() and None if "step 1 of" in str(body) else None
+    assert train(*settings, "out=unbroken").complete and not together.broken
+    second_step_ends = sum(it["usage"]["executor"]["calls"] for it in steps("unbroken")[:2])
+    server.requests.clear()
+    server.script = lambda body: (503, {}, {}) if len(server.of("executor")) > second_step_ends else None
+    done = cli("train", *settings, "out=out")
+    assert done.exit_code == 3 and "16 of 16 episodes ended in errors" in done.stdout
+    assert Path("out/checkpoints/checkpoint-2/curator.json").exists()
+    server.script = lambda body: None
+    assert train(*settings, "out=out").complete and same_weights("unbroken/model", "out/model")
+
+
+@pytest.mark.parametrize(
+    "kind", [[], ["train.lora_rank=4"], ["train.lora_rank=4", "train.warm_start_examples=4"]], ids=str
+)
+def test_the_output_is_a_curator_for_any_executor_and_carries_its_settings(
+    recipe, games, pool, curator, server, kind
+):
+    train(*recipe, *kind, "memory.k=2", "train.learning_rate=0.1", "out=first")
+    Path("first").rename("moved")
+    testing = [
+        f"env.data={games}",
+        "executor.model=openai:m",
+        f"executor.base_url={server.url}",
+        "env.limit=6",
+        "seeds=0",
+    ]
+    testing += [f"memory.init={pool}", "env.max_steps=1"]
+    trained = evaluate(*testing, "curator.model=hf:moved", "out=trained")
+    use = trained.summary["curator"]
+    assert {key for key in use["trained_with"] if use["trained_with"][key] != use["tested_with"][key]} == {
+        "executor"
+    }
+    assert {len(row["retrieved"]) for row in trained.episodes} == {2}
+    untrained = evaluate(
+        "trained/config.yaml",
+        f"curator.model=hf:{curator}",
+        f"prompts={ROOT}/jitmem/prompts/tiny",
+        "out=untrained",
+    )
+    assert [it["payload"] for it in trained.episodes] != [it["payload"] for it in untrained.episodes]
+    done = cli("eval", *testing, "curator.model=hf:moved", "memory.k=1", "out=ablated")
+    assert (
+        "trained with memory.k=2, and tested with 1" in done.stdout
+        and role_of(server.requests[-1]) == "judge"
+    )
+
+    assert train(*recipe, "curator.model=hf:moved", "train.steps=1", "out=second").complete
+    shutil.rmtree("moved")
+    Path("second").rename("moved")
+    with pytest.raises(InputError, match=r"hash of weights\.curator"):
+        evaluate(*testing, "curator.model=hf:moved", "out=trained")
+
+
+def test_the_warm_start_teaches_the_curator_to_write_a_trajectory(recipe, games, pool, tiny_model):
+    warm = ["train.steps=0", "train.warm_start_examples=110", "train.warm_start_learning_rate=2e-2"]
+    assert train(
+        *recipe, f"curator.model=hf:{tiny_model}", "curator.max_tokens=40", *warm, "out=warm"
+    ).complete
+    testing = [
+        f"env.data={games}",
+        "executor.model=scripted:searcher",
+        f"memory.init={pool}",
+        "memory.frozen=true",
+    ]
+    payloads = [
+        it["payload"]
+        for it in evaluate(*testing, "curator.model=hf:warm", "curator.temperature=0", "seeds=0").episodes
+    ]
+    assert all(it.startswith("Task :") for it in payloads)
+
+
+def test_a_streak_of_tied_groups_warns(recipe):
+    result = train(*recipe, "env.max_steps=1", "train.steps=5", "train.validation_tasks=0")
+    assert [it["tied_groups"] for it in steps("runs/train")] == [1] * 5 and "were tied" in result.summary[
+        "warnings"
+    ][0]
+
+
+def test_two_ranks_train_one_curator(recipe, curator):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    command = [*launcher, "--nproc-per-node", "2", "-m", "jitmem", "train", *recipe, "out=out"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert summary["scored"] == 64 and {it["scored"] for it in summary["validations"]} == {5}
+    assert done.stdout.count("Use the curator") == 1 and not same_weights(curator, "out/model")
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("curator.top_p=0.9", "temperature 1 with no top-p"),
+        ("curator.temperature=0.7", "temperature 1 with no top-p"),
+        ("train.trl.top_k=20", "train.trl.top_k cannot be set"),
+        ("train.trl.use_vlm=true", "Did you mean train.trl.use_vllm"),
+        ("curator.dtype=bfloat16", "needs float32"),
+        ("curator.model=openai:m", "needs the weights"),
+        ("train.micro_batch=5", "do not divide"),
+        ("train.bank=null", "Set train.bank"),
+    ],
+)
+def test_settings_that_would_train_wrongly_are_refused(recipe, setting, message):
+    done = cli("train", *recipe, setting)
+    assert done.exit_code == 2 and message in done.output and not Path("runs").exists()
