@@ -89,7 +89,7 @@ def test_searcher_knows_every_procedure_but_needs_memory_to_be_quick(games, pool
 
 def test_searcher_goes_where_the_payload_says_in_that_order():
     room = ("shelf 2", "shelf 1", "diningtable 1", "cabinet 2", "cabinet 1", "bed 1")
-    payload = "Looking quickly around you, you see a bed 1.\nTry the Dining Table, then cabinet 2, then the shelves."
+    payload = "Looking quickly around you, you see a bed 1.\nTry the Dining Table, cabinet 2, the shelves."
     assert _search_order(payload, room) == (
         "diningtable 1",
         "cabinet 2",

@@ -119,15 +119,37 @@ def test_any_override_is_accepted_or_explained(key, value):
 def test_defaults_are_the_papers_for_each_command():
     models = ["executor.model=vllm:Qwen/Qwen3-8B", f"executor.base_url={URL}"]
     expected = {
-        "eval": {"env.split": "valid_seen", "seeds": [0, 1, 2], "batch_size": 10, "memory.k": 3, "env.max_steps": 30,
-                 "executor.thinking": True, "executor.temperature": 1, "executor.max_tokens": 4096,
-                 "executor.history": 3, "curator.thinking": False, "curator.temperature": 0.6, "curator.top_p": 0.95,
-                 "curator.top_k": 20, "judge.model": "vllm:Qwen/Qwen3-8B", "judge.base_url": URL,
-                 "writer.model": "hf:c", "memory.labels": "judge"},
+        "eval": {
+            "env.split": "valid_seen",
+            "seeds": [0, 1, 2],
+            "batch_size": 10,
+            "memory.k": 3,
+            "env.max_steps": 30,
+            "executor.thinking": True,
+            "executor.temperature": 1,
+            "executor.max_tokens": 4096,
+            "executor.history": 3,
+            "curator.thinking": False,
+            "curator.temperature": 0.6,
+            "curator.top_p": 0.95,
+            "curator.top_k": 20,
+            "judge.model": "vllm:Qwen/Qwen3-8B",
+            "judge.base_url": URL,
+            "writer.model": "hf:c",
+            "memory.labels": "judge",
+        },
         "collect": {"env.split": "train", "seeds": [0], "memory.method": "none", "memory.labels": "verifier"},
-        "train": {"executor.thinking": False, "executor.top_p": 0.95, "executor.top_k": 20, "curator.temperature": 1,
-                  "curator.top_p": None, "curator.top_k": None, "curator.max_tokens": 8192, "memory.budget": 32768},
-    }  # fmt: skip
+        "train": {
+            "executor.thinking": False,
+            "executor.top_p": 0.95,
+            "executor.top_k": 20,
+            "curator.temperature": 1,
+            "curator.top_p": None,
+            "curator.top_k": None,
+            "curator.max_tokens": 8192,
+            "memory.budget": 32768,
+        },
+    }
     for command, values in expected.items():
         assert values.items() <= resolved(command, *models, "curator.model=hf:c").items()
     hosted = resolved("eval", "executor.model=openai:a", "curator.model=gemini:b")

@@ -263,9 +263,15 @@ def test_memory_reads_chat_messages_and_works_inside_a_running_loop():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(("t", [("a", "b")]), "no judge"), (("t", "text", True), "not a list"), (("t", [], True), "no action"),
-     (("t", [1], True), "Step 1"), ((" ", [("a", "b")], True), "must be text"), (("t", [("a", "b")], "false"), "True")],
-)  # fmt: skip
+    [
+        (("t", [("a", "b")]), "no judge"),
+        (("t", "text", True), "not a list"),
+        (("t", [], True), "no action"),
+        (("t", [1], True), "Step 1"),
+        ((" ", [("a", "b")], True), "must be text"),
+        (("t", [("a", "b")], "false"), "True"),
+    ],
+)
 def test_memory_explains_bad_records_and_stores_none(arguments, message):
     memory = jitmem.Memory("bank.db")
     with pytest.raises(InputError, match=message):

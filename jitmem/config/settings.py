@@ -215,7 +215,7 @@ class TrainSettings(Section):
     group_size: int = Field(8, ge=2)
     """Payloads sampled for each task."""
     micro_batch: PositiveInt = 1
-    """Payloads in one forward pass on one device. It changes memory use, not the gradient."""
+    """Payloads in one pass on one device. Those of one group share the work on their prompt."""
     learning_rate: PositiveFloat = 1e-6
     """Constant after the warm-up."""
     warmup_steps: NonNegativeInt = 5

@@ -14,7 +14,14 @@ from jitmem.support.names import nearest
 
 # train.trl may not touch these: each would change what is sampled, or how a step is put together.
 _RESERVED = (
-    *("min_p", "repetition_penalty", "generation_kwargs", "generation_batch_size", "steps_per_generation"),
+    *(
+        "min_p",
+        "mask_truncated_completions",
+        "repetition_penalty",
+        "generation_kwargs",
+        "generation_batch_size",
+        "steps_per_generation",
+    ),
     *("num_train_epochs", "eval_strategy", "ignore_data_skip", "save_only_model", "auto_find_batch_size"),
 )
 

@@ -1,0 +1,86 @@
+"""Scoring a group's payloads in one row, so that their common prompt is computed once.
+
+The row is [prompt without its last token | branch | branch ...]. A branch is that last token and then a
+payload without its own last, so that each of its positions predicts one token of the payload.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.nn.attention.bias import causal_lower_right
+from torch.nn.functional import pad, scaled_dot_product_attention
+from transformers import AttentionInterface, AttentionMaskInterface
+
+_NAME = "jitmem_shared_prompt"
+_ARCHITECTURES = ("llama", "qwen3")
+_NO_LABEL = -100
+
+
+def _attention(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
+    segments: Sequence[int] | None = None,
+    **options: Any,
+) -> Any:
+    """Each branch attends to the prompt and to itself. With no segments, this is plain attention."""
+    if segments is None:
+        return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
+    (queries, *branch_queries), (keys, *branch_keys), (values, *branch_values) = (
+        it.to(value.dtype).split(list(segments), dim=2) for it in (query, key, value)
+    )
+    common = {"scale": options["scaling"], "dropout_p": options["dropout"], "enable_gqa": True}
+    outputs = [scaled_dot_product_attention(queries, keys, values, is_causal=True, **common)]
+    for own_queries, own_keys, own_values in zip(branch_queries, branch_keys, branch_values, strict=True):
+        seen = torch.cat([keys, own_keys], dim=2), torch.cat([values, own_values], dim=2)
+        mask = causal_lower_right(own_queries.shape[2], seen[0].shape[2])
+        outputs.append(scaled_dot_product_attention(own_queries, *seen, attn_mask=mask, **common))
+    return torch.cat(outputs, dim=2).transpose(1, 2).contiguous(), None
+
+
+def enable(model: Any) -> bool:
+    """Switch the model's attention over, if that is known to leave its results as they are."""
+    config = model.config
+    full = set(getattr(config, "layer_types", None) or ()) <= {"full_attention"}
+    if config.model_type not in _ARCHITECTURES or not full or config._attn_implementation != "sdpa":
+        return False
+    AttentionInterface.register(_NAME, _attention)
+    AttentionMaskInterface.register(_NAME, AttentionMaskInterface()["sdpa"])
+    config._attn_implementation = _NAME
+    return True
+
+
+def can_share(ids: torch.Tensor, mask: torch.Tensor, payload_width: int) -> bool:
+    prompts = ids[:, :-payload_width].masked_fill(mask[:, :-payload_width] == 0, -1)
+    return len(ids) > 1 and bool((prompts == prompts[0]).all())
+
+
+def score(
+    model: Any, ids: torch.Tensor, mask: torch.Tensor, payload_width: int
+) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """Log-probabilities and entropies of the payloads, shaped as TRL's own. The model needs TRL's fused head."""
+    prompt = ids[0, :-payload_width][mask[0, :-payload_width].bool()]
+    # A masked-out payload keeps one token, so that there is always a graph to go back through.
+    lengths = mask[:, -payload_width:].sum(1).clamp(min=1).tolist()
+    payloads = [row[:length] for row, length in zip(ids[:, -payload_width:], lengths, strict=True)]
+    shared = len(prompt) - 1
+    positions = [torch.arange(shared), *(torch.arange(shared, shared + length) for length in lengths)]
+    output = model(
+        input_ids=torch.cat([prompt[:-1], *(torch.cat([prompt[-1:], it[:-1]]) for it in payloads)])[None],
+        position_ids=torch.cat(positions)[None].to(ids.device),
+        # Any 4-D mask stops transformers from building a dense one over the row. _attention ignores it.
+        attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=ids.device),
+        shift_labels=torch.cat([torch.full_like(prompt[:-1], _NO_LABEL), *payloads])[None],
+        fused_lm_head=True,
+        segments=[shared, *lengths],
+    )
+
+    def as_rows(values: torch.Tensor) -> torch.Tensor:
+        return torch.stack(
+            [pad(it, (0, payload_width - len(it))) for it in values[0, shared:].split(lengths)]
+        )
+
+    return as_rows(output.log_probs), None if output.entropy is None else as_rows(output.entropy)
