@@ -126,7 +126,7 @@ class Observation:
 
     @property
     def memory_text(self) -> str:
-        """What trajectories store."""
+        """What trajectories store, and so what prompts show."""
         return self.text if self.edited_text is None else self.edited_text
 
 
@@ -167,6 +167,17 @@ class Trajectory:
 
 
 @dataclass(frozen=True)
+class Rubric:
+    """For a judge that gives partial credit. The model gives the marks, and the arithmetic is ours."""
+
+    marks: Mapping[str, Literal["boolean", "number"]]
+    """What the judge's JSON must hold. Numbers run from 0 to 1."""
+    score: Callable[[Mapping[str, float]], float]
+    threshold: float
+    """A score of this or more is admitted."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Profile:
     """What a run needs to know about one split of a benchmark."""
 
@@ -176,18 +187,22 @@ class Profile:
     """Values for those templates, as `benchmark.NAME`."""
     data_hash: str = ""
     """Changes when the data does, which stops a resume."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Facts about the data, for the run's manifest."""
     dialect: str = ""
     """The command language. A bank in another one is refused."""
     foreign_command: str | None = None
     """A regular expression for commands of other dialects. A prompt that teaches one is refused."""
     notes: tuple[str, ...] = ()
     """Printed with every result, for example that the games are generated."""
+    rubric: Rubric | None = None
+    """Without one, the judge answers yes or no."""
     scripted: Mapping[str, ChatModel] = field(default_factory=dict)
     """Rule-based stand-ins, chosen as `scripted:NAME`."""
     offered: Callable[[Sequence[str]], Sequence[str]] | None = None
     """Narrows the actions that a prompt lists."""
-    untried: Callable[[Sequence[Step], Sequence[str]], Sequence[str]] | None = None
-    """Narrows them further in the transcript style, so that a tiny model does not loop."""
+    choices: Callable[[str, Sequence[Step], Sequence[str]], Sequence[str]] | None = None
+    """For the transcript style: from the task, the steps and those actions, what decoding may choose."""
 
 
 class Benchmark(Protocol):

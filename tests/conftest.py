@@ -6,7 +6,7 @@ import pytest
 
 import jitmem
 from jitmem.envs.alfworld.generate import generate
-from tests import tiny
+from tests import store, tiny
 from tests.server import Server
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,6 +21,8 @@ def isolated(monkeypatch, tmp_path):
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "GEMINI_API_KEY", "VLLM_API_KEY", "LLAMA_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("ALFWORLD_DATA", str(tmp_path / "no-games"))
+    monkeypatch.setenv("WEBSHOP_DATA", str(tmp_path / "no-shop"))
+    monkeypatch.setenv("JITMEM_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
 
 
@@ -49,6 +51,11 @@ def pool(games, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     return tiny.make_model(tmp_path_factory.mktemp("tiny"), tiny.PLACES + tiny.GAME_WORDS)
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return store.write(tmp_path / "shop")
 
 
 @pytest.fixture

@@ -13,15 +13,7 @@ import jitmem
 from jitmem.envs.alfworld.data import KINDS
 from jitmem.envs.alfworld.generate import generate
 from jitmem.errors import InputError, Outage
-from tests.helpers import ROOT, cli, evaluate, game_path, rewrite_games, to_old_grammar
-
-
-def script(name, *arguments):
-    done = subprocess.run(
-        [sys.executable, ROOT / "scripts" / name, *map(str, arguments)], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from tests.helpers import cli, evaluate, game_path, rewrite_games, script, to_old_grammar
 
 
 def check_engines(data, valid, train):

@@ -169,6 +169,7 @@ def test_fitting_keeps_rank_order_and_notes_every_change(lengths, budget):
         ('{"success": "false"}', False, True),
         ('{"success": true} or {"success": false}', False, False),
         ('{"success": "probably"}', False, False),
+        ('{"success": 0.7}', False, False),
         ('{"reason": "cut off", "success": tr', False, False),
         ("The agent succeeded.", False, False),
     ],
@@ -179,8 +180,8 @@ def test_the_judge_rejects_what_it_cannot_parse(text, success, parsed):
 
 
 @given(st.text('{}[]":, succetrfal1\\'))
-def test_no_text_crashes_the_verdict_parser_or_passes_without_a_true(text):
-    assert not read_verdict(text).success or "true" in text
+def test_no_text_crashes_the_verdict_parser_or_passes_without_a_yes(text):
+    assert not read_verdict(text).success or "true" in text or "1" in text
 
 
 def test_files_that_are_not_banks_or_are_newer_are_refused_unharmed(tmp_path):

@@ -10,10 +10,11 @@ from jitmem.types import Message, Profile
 from tests.helpers import ROOT
 
 
-@pytest.mark.parametrize("name", ["general", "alfworld"])
-def test_rendered_prompts_match_their_snapshot(name, games):
+@pytest.mark.parametrize("name", ["general", "alfworld", "webshop"])
+def test_rendered_prompts_match_their_snapshot(name, games, shop):
     """After a deliberate change, run with JITMEM_UPDATE_SNAPSHOTS=1."""
-    prompts = Prompts(Profile() if name == "general" else jitmem.envs.load(name, data=games).profile("train"))
+    data = {"alfworld": games, "webshop": shop}.get(name)
+    prompts = Prompts(jitmem.envs.load(name, data=data).profile("train") if data else Profile())
     text = "".join(
         f"===== {template} {message.role}\n{message.content}\n"
         for template, sample in SAMPLES.items()

@@ -78,8 +78,8 @@ class ModelExecutor:
 
     async def _continue_transcript(self, now: Situation) -> Decision:
         choices = self._offered(now.seen)
-        if self.profile.untried:
-            choices = self.profile.untried(now.steps, choices) or choices
+        if self.profile.choices:
+            choices = self.profile.choices(now.task, now.steps, choices) or choices
         messages = self.prompts.messages(
             "transcript.j2",
             task=now.task,

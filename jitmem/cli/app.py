@@ -117,11 +117,16 @@ def _data_tool(name: str, tool: str) -> Any:
 def get(
     name: BenchmarkName,
     folder: Annotated[Path | None, typer.Argument(help="Unset, it is the benchmark's usual folder.")] = None,
-    url: Annotated[str | None, typer.Option(help="A mirror of the official archive.")] = None,
+    url: Annotated[
+        str | None, typer.Option(help="A mirror: of the archive, or of the files' folder.")
+    ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Also fetch the large variant, if there is one.")
+    ] = False,
 ) -> None:
     """Download a benchmark's official data."""
     with _reported():
-        print(printable(_data_tool(name, "download")(folder, url)))
+        print(printable(_data_tool(name, "download")(folder, url, full=full)))
 
 
 @data.command()

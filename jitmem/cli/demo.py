@@ -25,15 +25,15 @@ _DEFAULTS: dict[str, Any] = {
     # With so few steps, where to look decides the game, and only memory knows that.
     "env": {"max_steps": 12},
     "executor": {"model": _SEARCHER},
-    "curator": {"model": "hf:HuggingFaceTB/SmolLM2-135M-Instruct", "max_tokens": 20},
+    "curator": {"model": "hf:HuggingFaceTB/SmolLM2-135M-Instruct", "max_tokens": 12},
     "train": {
-        "steps": 16,
-        "tasks_per_step": 3,
+        "steps": 24,
+        "tasks_per_step": 4,
         "micro_batch": 8,
-        "learning_rate": 5e-5,
+        "learning_rate": 3e-5,
         "warmup_steps": 0,
         "validation_tasks": 0,
-        "save_every": 4,
+        "save_every": 6,
     },
 }
 _BANK_GAMES = 600

@@ -40,9 +40,10 @@ def show_result(result: Result) -> None:
         _show_episodes(summary)
     _show_usage(summary["usage"])
     if judge := summary.get("judge"):
+        level = "" if judge["threshold"] is None else f", on reaching a score of {judge['threshold']}"
         say(
             f"The judge agreed with the verifier on {figure(judge['agreement'])}% "
-            f"of {judge['judged']} episodes: "
+            f"of {judge['judged']} episodes{level}: "
             f"{judge['wrongly_admitted']} wrongly admitted, {judge['wrongly_rejected']} wrongly rejected, "
             f"{judge['unparsed']} unreadable."
         )

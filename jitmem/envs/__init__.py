@@ -8,7 +8,10 @@ from jitmem.types import Benchmark
 
 __all__ = ["load"]
 
-_BENCHMARKS = {"alfworld": "jitmem.envs.alfworld.benchmark:ALFWorld"}
+_BENCHMARKS = {
+    "alfworld": "jitmem.envs.alfworld.benchmark:ALFWorld",
+    "webshop": "jitmem.envs.webshop.benchmark:WebShop",
+}
 
 
 def _factory(name: str) -> Any:

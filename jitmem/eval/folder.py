@@ -101,7 +101,10 @@ class RunFolder:
                     "versions": _versions(),
                     "notes": setup.notes(),
                 }
-                sent = {"parameters_sent": setup.models.parameters_sent()}
+                sent = {
+                    "benchmark": dict(setup.profile.details),
+                    "parameters_sent": setup.models.parameters_sent(),
+                }
                 write_json(self.path / MANIFEST, about | self._identity | sent)
             write_text(self.path / "config.yaml", as_yaml(setup.config))
             yield

@@ -10,7 +10,7 @@ from typing import Any
 
 from jitmem.config import ModelSettings
 from jitmem.eval.stream import Attempt
-from jitmem.types import Role, Usage
+from jitmem.types import Role, Rubric, Usage
 
 EPISODES, SUMMARY = "episodes.jsonl", "summary.json"
 
@@ -92,16 +92,18 @@ def _figures(attempts: Sequence[Attempt]) -> dict[str, Any]:
     }
 
 
-def _judging(attempts: Sequence[Attempt]) -> dict[str, Any] | None:
+def judge_agreement(attempts: Sequence[Attempt], rubric: Rubric | None) -> dict[str, Any] | None:
+    """A judge that admits partial successes is held against the verifier's score at the same threshold."""
     pairs = [
-        (it.verdict, it.episode.outcome.success)
+        (it.verdict, outcome.score >= rubric.threshold if rubric else outcome.success)
         for it in attempts
-        if it.verdict and it.verdict.source == "judge" and it.episode.outcome
+        if it.verdict and it.verdict.source == "judge" and (outcome := it.episode.outcome)
     ]
     if not pairs:
         return None
     return {
         "judged": len(pairs),
+        "threshold": rubric and rubric.threshold,
         "admitted": sum(verdict.success for verdict, _ in pairs),
         "unparsed": sum(not verdict.parsed for verdict, _ in pairs),
         "agreement": mean(verdict.success == truth for verdict, truth in pairs),
@@ -134,7 +136,6 @@ def summarise(
         },
         "stop_reasons": dict(sorted(Counter(it.episode.stop_reason.value for it in attempts).items())),
         "payloads_with_cuts": sum(bool(it.episode.payload.cuts) for it in attempts),
-        "judge": _judging(attempts),
     }
 
 

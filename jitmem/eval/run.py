@@ -12,7 +12,7 @@ from jitmem.eval.folder import RUN_FORMAT, RunFolder
 from jitmem.eval.journal import Entry, Journal
 from jitmem.eval.live import LiveLog
 from jitmem.eval.pool import POOL_FILE, write_pool
-from jitmem.eval.results import EPISODES, SUMMARY, Result, as_line, priced, summarise
+from jitmem.eval.results import EPISODES, SUMMARY, Result, as_line, judge_agreement, priced, summarise
 from jitmem.eval.setup import Passed, Setup, close
 from jitmem.eval.stream import Shared, Stream, learns
 from jitmem.memory.judge import Judge, admitted_nothing
@@ -82,7 +82,7 @@ class Run:
             method.check(max(setup.tasks, key=lambda task: len(task.description or "")))
         labelling = setup.command == "collect" or (learns(method) and not config.memory.frozen)
         judged = labelling and config.memory.labels == "judge"
-        self._judge = Judge(setup.models["judge"], setup.prompts) if judged else None
+        self._judge = Judge(setup.models["judge"], setup.prompts, setup.profile.rubric) if judged else None
         self._overlap = setup.pool.overlap(setup.tasks) if setup.pool and learns(method) else 0
         self._warnings = []
         if self._overlap:
@@ -148,6 +148,7 @@ class Run:
         complete = all(stream.is_complete() for stream in streams) and not shared.problems
         summary: dict[str, Any] = {"format": RUN_FORMAT, "command": setup.command}
         summary |= summarise(attempts, setup.config.seeds, len(setup.tasks), complete)
+        summary["judge"] = judge_agreement(attempts, setup.profile.rubric)
         judging, warnings = summary["judge"], list(self._warnings)
         if judging and not judging["admitted"]:
             warnings.append(admitted_nothing(judging["judged"], judging["unparsed"]))

@@ -2,49 +2,62 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from jitmem.errors import ContextOverflow
+from jitmem.models.counting import storable
 from jitmem.models.providers import object_schema
 from jitmem.prompts import Prompts, Recollection
 from jitmem.support.terminal import log
-from jitmem.types import ChatModel, Request, Trajectory, Verdict
+from jitmem.types import ChatModel, Request, Rubric, Trajectory, Verdict
 
-# The reason comes first, so that the verdict can follow from it.
-SCHEMA = object_schema(
-    reason={"type": "string"}, step={"type": ["integer", "null"]}, success={"type": "boolean"}
-)
 _WARN_AFTER = 10
 _MOST_OBJECTS_TRIED = 200
+_YES_OR_NO = Rubric({"success": "boolean"}, lambda marks: marks["success"], threshold=1)
 
 
-def read_verdict(text: str) -> Verdict:
+def _schema(rubric: Rubric) -> dict[str, Any]:
+    """The reason comes first, so that the marks can follow from it."""
+    proof = {"step": {"type": ["integer", "null"]}} if rubric is _YES_OR_NO else {}
+    marks = {name: {"type": kind} for name, kind in rubric.marks.items()}
+    return object_schema(reason={"type": "string"}, **proof, **marks)
+
+
+def _mark(value: object, kind: str) -> float:
+    """Raises ValueError for anything but true, false or a number in range."""
+    text = str(value).strip().lower()
+    mark = float(text == "true") if text in ("true", "false") else float(text)
+    if not 0 <= mark <= 1 or (kind == "boolean" and mark not in (0, 1)):
+        raise ValueError(text)
+    return mark
+
+
+def read_verdict(text: str, rubric: Rubric = _YES_OR_NO) -> Verdict:
     """Prose and code fences around the JSON are fine. No verdict, or two that disagree, is a rejection."""
-    found: list[tuple[bool, str]] = []
+    reasons: dict[float, str] = {}
     for match in list(re.finditer(r"\{", text))[-_MOST_OBJECTS_TRIED:]:
-        try:
+        with suppress(ValueError, KeyError, RecursionError):
             value: dict[str, Any] = json.JSONDecoder(strict=False).raw_decode(text, match.start())[0]
-        except (ValueError, RecursionError):
-            continue
-        fields = {key.lower(): item for key, item in value.items()}
-        answer = str(fields.get("success")).lower()
-        if answer in ("true", "false"):
-            found.append((answer == "true", str(fields.get("reason") or "")))
-    if len({success for success, _ in found}) != 1:
+            fields = {key.lower(): item for key, item in value.items()}
+            score = rubric.score({name: _mark(fields[name], kind) for name, kind in rubric.marks.items()})
+            reasons[score] = storable(str(fields.get("reason") or ""))
+    if len(reasons) != 1:
         return Verdict(False, "judge", f"No verdict could be read from: {text[:200]}", parsed=False)
-    success, reason = found[-1]
-    return Verdict(success, "judge", reason.encode(errors="replace").decode())
+    score, reason = reasons.popitem()
+    return Verdict(score >= rubric.threshold, "judge", reason, None if rubric is _YES_OR_NO else score)
 
 
 class Judge:
-    def __init__(self, model: ChatModel, prompts: Prompts) -> None:
-        self._model, self._prompts = model, prompts
+    def __init__(self, model: ChatModel, prompts: Prompts, rubric: Rubric | None = None) -> None:
+        self._model, self._prompts, self._rubric = model, prompts, rubric or _YES_OR_NO
         self._judged = self._admitted = self._unparsed = 0
 
     async def verdict(self, trajectory: Trajectory) -> Verdict:
         messages = self._prompts.messages("judge.j2", memory=Recollection.of(trajectory))
         try:
-            verdict = read_verdict((await self._model.complete(Request(messages, schema=SCHEMA))).text)
+            reply = await self._model.complete(Request(messages, schema=_schema(self._rubric)))
+            verdict = read_verdict(reply.text, self._rubric)
         except ContextOverflow:
             verdict = Verdict(
                 False, "judge", "The trajectory is longer than the judge's context.", parsed=False

@@ -13,7 +13,7 @@ import transformers
 from jitmem.errors import InputError
 from jitmem.models.card import TRAINED_MODEL
 from jitmem.support.extras import require
-from jitmem.support.hashing import digest, digest_files
+from jitmem.support.hashing import digest, sha256
 
 _ADAPTER = "adapter_config.json"
 
@@ -59,7 +59,9 @@ class Weights:
         folder = Path(self.source)
         if folder.is_dir():
             weights = [*folder.glob("*.safetensors"), *folder.glob("*model*.bin")]
-            own = digest_files(sorted([*weights, *folder.glob("*config.json"), *folder.glob("*.jinja")]))
+            own = digest(
+                *map(sha256, sorted([*weights, *folder.glob("*config.json"), *folder.glob("*.jinja")]))
+            )
         else:
             with _loading(self.source):  # The snapshot's folder is named after its commit.
                 own = Path(transformers.utils.cached_file(self.source, "config.json")).parent.name

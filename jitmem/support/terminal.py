@@ -49,6 +49,9 @@ class Bar:
         if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self.print_line()
 
+    def reach(self, done: int) -> None:
+        self.advance(done - self._done)
+
     def print_line(self) -> None:
         if self._lines:
             self._last_line = time.monotonic()

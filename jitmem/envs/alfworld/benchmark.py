@@ -83,7 +83,7 @@ class ALFWorld:
             notes=tuple(notes),
             scripted={"searcher": Searcher()},
             offered=lambda actions: [it for it in actions if it != "help"],
-            untried=untried,
+            choices=lambda _, steps, actions: untried(steps, actions),
         )
 
     @asynccontextmanager

@@ -1,10 +1,8 @@
 """`jitmem data get alfworld`."""
 
-import http.client
 import re
 import shutil
 import tempfile
-import urllib.request
 import zipfile
 import zlib
 from pathlib import Path
@@ -18,20 +16,23 @@ from jitmem.envs.alfworld.data import (
     read_split,
 )
 from jitmem.envs.alfworld.game import MAX_GAME_BYTES
-from jitmem.errors import InputError, Outage
+from jitmem.errors import InputError
+from jitmem.support.downloads import fetch
 from jitmem.support.terminal import progress
 
 URL = "https://github.com/alfworld/alfworld/releases/download/0.4.0/json_2.1.2_tw-pddl.zip"
 MAX_BYTES = 2**31
-_MEGABYTE = 2**20
 
 # Only names of this shape are unpacked, so none can climb out of the folder.
 _NAME = r"\w[\w.-]*"
 _MEMBER = re.compile(rf"(?:^|/)({'|'.join(OFFICIAL_COUNTS)})/({_NAME})/({_NAME})/{re.escape(GAME_FILE)}\Z")
 
 
-def download(data: Path | None = None, url: str | None = None) -> str:
-    """Fetch the official games, unless they are all there. The folder changes only once they check out."""
+def download(data: Path | None = None, url: str | None = None, *, full: bool = False) -> str:
+    """Fetch the official games, unless they are all there. The folder changes only once they check out.
+
+    There is one set, so `full` adds nothing.
+    """
     root = data_folder(data)
     if (root / GENERATED_FILE).exists():
         raise InputError(f"{root} holds generated games. Choose another folder for the official ones.")
@@ -39,7 +40,7 @@ def download(data: Path | None = None, url: str | None = None) -> str:
         root.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".download-", dir=root) as scratch:
             staging = Path(scratch)
-            _fetch(url or URL, staging / "games.zip")
+            fetch(url or URL, staging / "games.zip", limit=MAX_BYTES)
             _unpack(staging / "games.zip", staging)
             if problem := _problem(staging):
                 raise InputError(
@@ -63,24 +64,6 @@ def _problem(root: Path) -> str | None:
             found = len(list(root.glob(f"{GAMES}/{split}/*/*/{GAME_FILE}")))
             return f"{split} should have {count} playable games, and its {found} files do not give that"
     return None
-
-
-def _fetch(url: str, archive: Path) -> None:
-    if not url.startswith(("https://", "http://", "file://")):
-        raise InputError(f"{url} is not an address. It should start with https://, http:// or file://.")
-    try:
-        with urllib.request.urlopen(url, timeout=60) as response, archive.open("wb") as file:
-            size = int(response.headers.get("Content-Length") or 0)
-            with progress("Downloading, in MB", -(-size // _MEGABYTE) or None) as bar:
-                while max(size, file.tell()) <= MAX_BYTES and (chunk := response.read(_MEGABYTE)):
-                    file.write(chunk)
-                    bar.advance()
-            if max(size, file.tell()) > MAX_BYTES:
-                raise InputError(f"{url} is larger than 2 GiB, so it is not the games. Check the address.")
-            if file.tell() < size:
-                raise OSError(f"it broke off after {file.tell():,} of {size:,} bytes")
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise Outage(f"Could not download {url}: {error}. Try again, or give a mirror with --url.") from None
 
 
 def _unpack(archive: Path, root: Path) -> None:

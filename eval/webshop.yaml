@@ -1,0 +1,10 @@
+# The paper's WebShop test: 500 synthetic goals on 1,000 products, streamed from an empty bank in 3 task orders.
+# Add executor.model and curator.model. For a Qwen executor, also add envs/webshop-guided.yaml.
+env:
+  name: webshop
+  split: test
+  max_steps: 30
+memory:
+  k: 3
+seeds: [0, 1, 2]
+batch_size: 10
