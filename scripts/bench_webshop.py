@@ -5,7 +5,7 @@ python scripts/bench_webshop.py scale --data DIR --products 1181436 --scratch FO
 
 `steps` plays 10,000 episodes on the 1,000 products, and cancels a third of them midway.
 `scale` writes a stand-in for the full catalogue: copies of the 1,000 products with new ASINs and some new
-words, padded to the real file's bytes for each product. It then indexes and searches that, in fresh processes.
+words, padded to the real file's size. It then indexes and searches that, in fresh processes.
 """
 
 import argparse

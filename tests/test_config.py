@@ -99,6 +99,7 @@ def test_bad_files_are_explained(tmp_path, content, message):
     "setting",
     [
         "executor.api_key=sk-secret",
+        "executor.query.key=sk-secret",
         "executor.api_key_env=sk-secret",
         "executor.base_url=http://a:sk-secret@b/v1",
     ],

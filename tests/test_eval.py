@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from statistics import fmean, stdev
 
+import numpy as np
 import pytest
 
 import jitmem
@@ -233,6 +234,25 @@ def test_passed_objects_run_and_the_score_stays_out_of_memory():
     assert result.success_rate == 1 and [len(row["retrieved"]) for row in result.episodes] == [0, 1, 2]
     assert any("heard" in it for it in model.prompts) and not any("score" in it for it in model.prompts)
     assert result.summary["usage"]["judge"]["input_tokens"] is None
+
+
+def test_odd_values_from_a_benchmark_neither_crash_a_resume_nor_enter_a_mean():
+    class Odd(Echo):
+        @asynccontextmanager
+        async def open(self, task, **named):
+            async def result():
+                return Outcome(np.float32("nan" if task.id == "a" else 1), np.True_)
+
+            async def step(action):
+                return Observation("half a pair: \ud83d", done=True)
+
+            async with super().open(task) as env:
+                env.result, env.step = result, step
+                yield env
+
+    for _ in range(2):
+        result = evaluate("memory.method=none", benchmark=Odd(), models={"executor": Parrot()})
+        assert (result.summary["scored"], result.summary["errored"], result.score) == (2, 1, 1)
 
 
 def test_a_changed_object_is_refused_on_resume():

@@ -1,4 +1,4 @@
-"""The engine, on a catalogue of our own, and against recordings of the official one where they are present."""
+"""The engine, on a catalogue of our own, and against recordings of the official one."""
 
 import asyncio
 import gc
@@ -82,15 +82,16 @@ def test_a_visit_reads_as_the_official_pages_do(tmp_path):
         "$1016.5 to $2000.0",
     ]
     assert "|".join(pieces(page)) == (
-        "Back to Search|< Prev|color|red | blue|pink|trim|pink|bob's <b>|Zebra  cup|Price: $1016.5 to $2000.0|"
-        "Rating: N.A.|Description|Features|Reviews|Buy Now"
+        "Back to Search|< Prev|color|red | blue|pink|trim|pink|bob's <b>|Zebra  cup|"
+        "Price: $1016.5 to $2000.0|Rating: N.A.|Description|Features|Reviews|Buy Now"
     )
     assert (
         page.actions[6:] == ("click[red | blue]", "click[pink]", "click[bob's <b>]")
         and page == chosen == back
     )
     assert pieces(features) == ["Back to Search", "< Prev", "", "x"]
-    receipt = r'Purchased [SEP] asin [SEP] ODD0000001 [SEP] options [SEP] {"color": "red | blue", "trim": "bob\u0027s \u003cb\u003e"}'
+    receipt = "Purchased [SEP] asin [SEP] ODD0000001 [SEP] options [SEP] "
+    receipt += r'{"color": "red | blue", "trim": "bob\u0027s \u003cb\u003e"}'
     assert done.memory_text == receipt and receipt in done.text and (done.done, done.actions) == (True, ())
     assert f"Your score (min 0.0, max 1.0) [SEP] {done.score} [SEP]" in done.text
 
@@ -227,13 +228,14 @@ def test_the_reward_and_its_quirks():
         3 / 8,
         3 / 4,
     ]
-    # Any two values with the same colour word in them match, and a synthetic goal's pair can miss its own value.
+    # Values that share a colour word match, and a synthetic goal's pair can miss its own value.
     assert scored(["dark red"], ["dark green"]) == 4 / 5
     assert scored([("shape", "rectangular")], ["rectangular"]) == 3 / 5
 
 
 def test_goals_and_prices_are_the_same_in_every_process_and_follow_the_goal_seed(shop, tmp_path):
-    code = f"import jitmem; b = jitmem.envs.load('webshop', data='{shop}'); print(b.tasks('all'), b.shop.goals.prices.tolist())"
+    code = f"import jitmem; b = jitmem.envs.load('webshop', data='{shop}')\n"
+    code += "print(b.tasks('all'), b.shop.goals.prices.tolist())"
     environment = os.environ | {"JITMEM_CACHE": str(tmp_path / "other"), "PYTHONHASHSEED": "7"}
     fresh = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, env=environment

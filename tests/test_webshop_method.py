@@ -46,7 +46,8 @@ def test_the_judge_admits_from_a_half_and_never_the_wrong_type(marks, score, adm
 
 
 def test_an_instruction_is_read_into_its_parts():
-    text = "Find me soft rugs with wool, silk with color: red, white, and item shape: round, and price lower than 40.00 dollars"
+    text = "Find me soft rugs with wool, silk with color: red, white, and item shape: round"
+    text += ", and price lower than 40.00 dollars"
     assert Wish.read(text) == Wish("soft rugs with wool, silk", ["red, white", "round"], 40)
 
 

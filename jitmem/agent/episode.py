@@ -1,11 +1,13 @@
 """One episode. Collection, training and evaluation all play it here."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 
 from jitmem.agent.executor import Executor, Player, Situation
 from jitmem.errors import ContextOverflow, FatalModelError, InputError, JitmemError
 from jitmem.models.counting import add_usage, counted
+from jitmem.support.files import storable
 from jitmem.support.hashing import derive_seed
 from jitmem.support.terminal import log
 from jitmem.types import (
@@ -14,6 +16,7 @@ from jitmem.types import (
     Env,
     Episode,
     Observation,
+    Outcome,
     Payload,
     Role,
     Step,
@@ -44,7 +47,7 @@ def describe_failure(error: Exception) -> str:
     if isinstance(error, InputError | FatalModelError):
         raise error
     log.debug("An episode failed", exc_info=error)
-    return str(error) if isinstance(error, JitmemError) else f"{type(error).__name__}: {error}"
+    return storable(str(error) if isinstance(error, JitmemError) else f"{type(error).__name__}: {error}")
 
 
 async def play_episode(
@@ -63,16 +66,31 @@ async def play_episode(
         try:
             async with arena.benchmark.open(task, seed=env_seed, models=arena.models, opening=opening) as env:
                 first = await env.reset()
-                task = replace(task, description=task.description or first.task or first.memory_text)
+                task = replace(
+                    task, description=storable(task.description or first.task or first.memory_text)
+                )
                 payload = await recall(task)
                 start = Situation(task.description or "", payload.text, first, (), first, arena.max_steps)
                 stop = await _take_turns(env, await arena.executor.join(env), start, steps, arena.patience)
-                outcome = await env.result()
+                outcome = _checked(await env.result())
         except Exception as failure:
             stop, outcome, error = StopReason.ERROR, None, describe_failure(failure)
     return Episode(
-        Trajectory(task, first.memory_text, tuple(steps)), payload, stop, outcome, add_usage(usage), error
+        Trajectory(task, storable(first.memory_text), tuple(steps)),
+        payload,
+        stop,
+        outcome,
+        add_usage(usage),
+        error,
     )
+
+
+def _checked(outcome: Outcome) -> Outcome:
+    """Plain numbers, whatever types the benchmark used. A NaN would spoil every mean that it entered."""
+    if not math.isfinite(outcome.score):
+        raise ValueError(f"the benchmark gave the score {outcome.score}")
+    metrics = {name: float(value) for name, value in outcome.metrics.items()}
+    return Outcome(float(outcome.score), bool(outcome.success), metrics)
 
 
 async def _take_turns(
@@ -94,5 +112,7 @@ async def _take_turns(
         else:
             action, misses = decision.action, 0
             seen = await env.step(action if action.tool_calls else action.text)
-            steps.append(Step(action.text, seen.memory_text, decision.reasoning, action.tool_calls))
+            steps.append(
+                Step(storable(action.text), storable(seen.memory_text), decision.reasoning, action.tool_calls)
+            )
     return StopReason.DONE

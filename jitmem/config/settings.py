@@ -139,6 +139,13 @@ class ModelSettings(Section):
             raise ValueError("leave keys and parameters out of it: use api_key_env, headers_env or query")
         return url.strip().rstrip("/")
 
+    @field_validator("query")
+    @classmethod
+    def _holds_no_key(cls, query: dict[str, str]) -> dict[str, str]:
+        if any(re.search(r"(?:key|token|secret)$", name, re.IGNORECASE) for name in query):
+            raise ValueError("a key here would be saved with the run: use api_key_env or headers_env")
+        return query
+
     @property
     def provider(self) -> str:
         return (self.model or "").partition(":")[0]
@@ -159,11 +166,11 @@ class ExecutorSettings(ModelSettings):
 
 class EnvSettings(Section):
     name: Name = "alfworld"
-    """The benchmark."""
+    """The benchmark: `alfworld` or `webshop`."""
     split: str | None = None
     """Unset, it is the benchmark's test split for eval, and its training split otherwise."""
     data: UserPath | None = None
-    """The data folder. Unset, it is ALFWORLD_DATA, then ~/.cache/alfworld."""
+    """The data folder. Unset, it is ALFWORLD_DATA or WEBSHOP_DATA, then ~/.cache/NAME."""
     engine: Name | None = None
     """For ALFWorld, `fast` (the default) or `official`."""
     limit: PositiveInt | None = None

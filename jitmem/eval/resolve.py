@@ -36,6 +36,8 @@ def resolve(config: Config, command: Command, benchmark: Benchmark) -> Config:
     defaults = merge(_COMMAND_DEFAULTS[command], benchmark.defaults(command))
     if is_hosted(provider_of(chosen.get("executor", {}))):
         defaults = merge(defaults, {"executor": {"thinking": None}})
+    elif chosen.get("executor", {}).get("style") == "transcript":
+        defaults = merge(defaults, {"executor": {"thinking": False}})
     card = read_card(config.curator)
     values = merge(
         defaults, card.settings if card else {}, chosen, {"out": config.out or Path("runs") / command}

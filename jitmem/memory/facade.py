@@ -15,11 +15,11 @@ from jitmem.memory.methods import MethodContext
 from jitmem.memory.retrieving import JitMem, Rag
 from jitmem.memory.steps import read_steps
 from jitmem.models.card import read_card
-from jitmem.models.counting import storable
 from jitmem.models.defaults import with_model_defaults
 from jitmem.models.roster import Roster
 from jitmem.prompts import Prompts
 from jitmem.support.aio import Portal
+from jitmem.support.files import storable
 from jitmem.types import ChatModel, Experience, Payload, Profile, Role, Task, Trajectory, Verdict
 
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from jitmem.errors import ContextOverflow
-from jitmem.models.counting import storable
 from jitmem.models.providers import object_schema
 from jitmem.prompts import Prompts, Recollection
+from jitmem.support.files import storable
 from jitmem.support.terminal import log
 from jitmem.types import ChatModel, Request, Rubric, Trajectory, Verdict
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from jitmem.errors import InputError
-from jitmem.models.counting import storable
 from jitmem.models.thinking import split_thinking
+from jitmem.support.files import storable
 from jitmem.types import Step
 
 _FORMS = 'Give (action, observation) pairs, or chat messages such as {"role": "assistant", "content": ...}.'

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
+from jitmem.support.files import storable
 from jitmem.support.hashing import derive_seed
 from jitmem.types import ChatModel, Reply, Request, Role, Usage
 
@@ -37,11 +38,6 @@ def add_usage(*parts: Mapping[Role, Usage]) -> dict[Role, Usage]:
         for role, usage in part.items():
             total[role] = total.get(role, Usage()) + usage
     return dict(sorted(total.items()))
-
-
-def storable(text: str) -> str:
-    """JSON can carry half a surrogate pair, which UTF-8, and so SQLite and HTTP, cannot."""
-    return text.encode(errors="replace").decode()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from jitmem.errors import InputError
 from jitmem.prompts.views import SAMPLES
-from jitmem.support.files import read_text
+from jitmem.support.files import read_text, storable
 from jitmem.support.hashing import digest
 from jitmem.support.names import nearest
 from jitmem.types import Message, Profile
@@ -90,7 +90,7 @@ class Prompts:
             texts = texts or {"user": template.render(variables)}
         except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
             raise InputError(f"The template {name} cannot be rendered: {error}. Correct it.") from None
-        return tuple(Message(role, text.strip()) for role, text in texts.items() if text.strip())
+        return tuple(Message(role, storable(text.strip())) for role, text in texts.items() if text.strip())
 
     def text(self, name: str, /, **variables: Any) -> str:
         return "\n\n".join(message.content for message in self.messages(name, **variables))

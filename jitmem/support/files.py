@@ -29,6 +29,11 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def storable(text: str) -> str:
+    """JSON can carry half a surrogate pair, which UTF-8, and so SQLite and HTTP, cannot."""
+    return text.encode(errors="replace").decode()
+
+
 def write_text(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with partial.open("w", encoding="utf-8", newline="\n") as file:

@@ -89,10 +89,8 @@ class CuratorTrainer(GRPOTrainer):  # type: ignore[misc]
         batch_size: int | None = None,
         **named: Any,
     ) -> Any:
-        logps, entropies = [], None
-        for rows, seen in zip(
-            ids.split(batch_size or len(ids)), mask.split(batch_size or len(ids)), strict=True
-        ):
+        logps, entropies, size = [], None, batch_size or len(ids)
+        for rows, seen in zip(torch.split(ids, size), torch.split(mask, size), strict=True):
             if self._sharing and shared_prompt.can_share(rows, seen, width):
                 with self.accelerator.autocast():
                     scored, entropies = shared_prompt.score(model, rows, seen, width)

@@ -30,7 +30,7 @@ def _attention(
     if segments is None:
         return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
     (queries, *branch_queries), (keys, *branch_keys), (values, *branch_values) = (
-        it.to(value.dtype).split(list(segments), dim=2) for it in (query, key, value)
+        torch.split(it.to(value.dtype), list(segments), dim=2) for it in (query, key, value)
     )
     common = {"scale": options["scaling"], "dropout_p": options["dropout"], "enable_gqa": True}
     outputs = [scaled_dot_product_attention(queries, keys, values, is_causal=True, **common)]
@@ -61,7 +61,7 @@ def can_share(ids: torch.Tensor, mask: torch.Tensor, payload_width: int) -> bool
 def score(
     model: Any, ids: torch.Tensor, mask: torch.Tensor, payload_width: int
 ) -> tuple[torch.Tensor, torch.Tensor | None]:
-    """Log-probabilities and entropies of the payloads, shaped as TRL's own. The model needs TRL's fused head."""
+    """The payloads' log-probabilities and entropies, in TRL's shape. The model needs TRL's fused head."""
     prompt = ids[0, :-payload_width][mask[0, :-payload_width].bool()]
     # A masked-out payload keeps one token, so that there is always a graph to go back through.
     lengths = mask[:, -payload_width:].sum(1).clamp(min=1).tolist()
@@ -80,7 +80,7 @@ def score(
 
     def as_rows(values: torch.Tensor) -> torch.Tensor:
         return torch.stack(
-            [pad(it, (0, payload_width - len(it))) for it in values[0, shared:].split(lengths)]
+            [pad(it, (0, payload_width - len(it))) for it in torch.split(values[0, shared:], lengths)]
         )
 
     return as_rows(output.log_probs), None if output.entropy is None else as_rows(output.entropy)

@@ -5,7 +5,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -111,7 +111,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
     return value
 
 
-def stream_list(path: Path, on_progress: Callable[[int], None]) -> Iterator[Any]:
+def stream_list(path: Path, on_progress: Callable[[int], None]) -> Generator[Any, None, None]:
     """The items of a JSON list, without holding the file in memory. Progress is in bytes.
 
     On the standard decoder, which takes what the official loader takes: NaN, and halves of surrogate pairs.

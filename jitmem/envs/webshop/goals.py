@@ -33,7 +33,7 @@ class Goal:
     text: str
     attributes: Sequence[str]
     options: Sequence[str] | Sequence[tuple[str, str]]
-    """Values for a human goal, and (name, value) pairs for a synthetic one. The reward treats them differently."""
+    """Values for a human goal, and (name, value) pairs for a synthetic one, as the reward expects."""
     bound: float
 
 
@@ -67,7 +67,7 @@ def _draw(folder: Path, catalogue: Catalogue, human: Path | None, seed: int) -> 
     if human:
         found = _human_goals(catalogue, human)
         rows, counts = [row for row, _ in found], np.ones(len(found), np.int64)
-        Rows.write(folder, "wordings", [wording for _, wording in found] or [None])
+        Rows.write(folder, "wordings", [wording for _, wording in found] or [[]])
     else:
         rows = np.flatnonzero(catalogue.synthetic_goals >= 0).tolist()
         counts = catalogue.synthetic_goals[rows]

@@ -13,6 +13,7 @@ from jitmem.envs.webshop.catalogue import Catalogue
 from jitmem.envs.webshop.files import damaged, read_mapping
 from jitmem.errors import InputError
 from jitmem.support.database import Database, Schema
+from jitmem.support.files import storable
 from jitmem.support.hashing import sha256
 
 NOUNS_FILE, MODEL = "title_nouns.json", "en_core_web_sm"
@@ -32,8 +33,8 @@ class _Listed:
             listed, asins = read_mapping(path), catalogue.asins.tolist()
             if missing := sum(asin not in listed for asin in asins):
                 raise InputError(
-                    f"{path} lacks {missing} of the catalogue's {len(asins)} products, and one run never mixes "
-                    f"two taggers. Complete it, or move it away to use spaCy's {MODEL}."
+                    f"{path} lacks {missing} of the catalogue's {len(asins)} products, and one run "
+                    f"never mixes two taggers. Complete it, or move it away to use spaCy's {MODEL}."
                 )
             for asin in asins:
                 if not isinstance(listed[asin], list) or not all(isinstance(it, str) for it in listed[asin]):
@@ -66,7 +67,7 @@ class _Tagged:
         self.source = f"spaCy {MODEL} {model_version}"
 
     def of(self, row: int) -> list[str]:
-        title = self._catalogue.product(row).title.encode(errors="replace").decode()
+        title = storable(self._catalogue.product(row).title)
         with self._lock:
             with self._cache.reading() as db:
                 found = db.execute("SELECT nouns FROM nouns WHERE title = ?", (title,)).fetchone()

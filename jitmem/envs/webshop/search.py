@@ -74,7 +74,7 @@ class IndexWriter:
         for block in self._blocks:
             frequencies += np.bincount(np.load(block)[0], minlength=len(vocabulary))
         starts, nonempty = np.cumsum(frequencies) - frequencies, np.count_nonzero(lengths)
-        average = np.float32(max(lengths.sum(), 1) / max(nonempty, 1))
+        average = np.float32(max(int(lengths.sum()), 1) / max(int(nonempty), 1))
         inverse_norms = 1 / (_K1 * ((1 - _B) + _B * _quantised(lengths).astype(np.float32) / average))
 
         documents, divisors = (np.empty(frequencies.sum(), kind) for kind in (np.int32, np.float32))

@@ -28,7 +28,7 @@ def parse_action(action: str) -> tuple[str, str]:
 
 
 def _pieces(*texts: str) -> list[str]:
-    """As text comes out of the official HTML: blank text with a line break vanishes, and other blanks stay."""
+    """As the official HTML yields text: a blank with a line break vanishes, and other blanks stay."""
     return [it.strip() for it in texts if it and (it.strip(" \t\n\f\r") or "\n" not in it)]
 
 

@@ -1,7 +1,7 @@
 """`scripted:shopper`: a rule-based executor that reads the same prompt as a model would.
 
 It searches once, opens one result, sets the options that the task names, and buys. Among results that it can
-afford, it takes the first whose ASIN the payload names, or else the one whose title best fits task and payload.
+afford, it takes the first whose ASIN the payload names, or else the title that best fits task and payload.
 """
 
 import json
@@ -52,8 +52,8 @@ def _act(wish: Wish, payload: str, steps: Sequence[str], choices: Sequence[str])
     ]
     if not listed:
         return "click[back to search]" if "click[back to search]" in choices else choices[0]
-    # A remembered page of results names products that nobody chose.
-    advice = re.sub(r".*\(Total results: .*", "", payload.partition("\n")[2]).lower()
+    # The first line is the prompt's own, and a remembered page of results names products that nobody chose.
+    advice = re.sub(r".*\(Total results: .*", "", payload.lstrip().partition("\n")[2]).lower()
     wanted, advised = _words(wish.product), _words(advice)
 
     def appeal(result: tuple[str, str, str]) -> tuple[bool, int, float]:
