@@ -64,11 +64,11 @@ class Demo:
 
     def run(self) -> None:
         started, model = time.monotonic(), self.values["curator"]["model"]
+        kind = "generated" if self.generating or (self.games / GENERATED_FILE).exists() else "official"
         if self.generating:
             say("1/5 Generating games, since the official ones (`jitmem data get alfworld`) are not here.")
             generate(self.games)
         else:
-            kind = "generated" if (self.games / GENERATED_FILE).exists() else "official"
             say(f"1/5 Using the {kind} games in {self.games}.")
 
         say(
@@ -95,7 +95,7 @@ class Demo:
             "untrained curator": self._test("untrained", {"memory": self.frozen_bank}),
             "trained curator": self._test("trained", trained),
         }
-        _compare(f"Executor: {executor}, {self.values['env']['max_steps']} steps a game", arms)
+        _compare(f"Executor: {executor}, {self.values['env']['max_steps']} steps, {kind} games", arms)
         _show_payloads(arms["untrained curator"], arms["trained curator"])
 
         say(f"\n5/5 {model} plays as executor. Stand-in: a running transcript, and only admissible actions.")
@@ -111,7 +111,7 @@ class Demo:
             ),
             "raw retrieval": self._test("player-rag", player | raw, without=("executor",)),
         }
-        _compare(f"Executor: {model}, {_PLAYER_STEPS} steps a game", arms)
+        _compare(f"Executor: {model}, {_PLAYER_STEPS} steps, {kind} games", arms)
         for note in arms["raw retrieval"].summary["notes"]:
             say(f"Note: {note}")
         say(f"Done in {(time.monotonic() - started) / 60:.1f} minutes. Each stage is a run in {self.out}.")

@@ -18,7 +18,8 @@ from jitmem.train.rollouts import Rollout
 TIED_STEPS = 5
 TIED_WARNING = (
     f"For {TIED_STEPS} steps in a row, every group's rewards were tied, so the curator learnt nothing. "
-    "The tasks may be too easy or too hard for this executor: change env.max_steps or train.group_size."
+    "If the payloads in metrics.jsonl have stopped varying, lower train.learning_rate. "
+    "Otherwise the tasks are too easy or too hard for this executor: change env.max_steps."
 )
 _FROM_TRL = ("loss", "kl", "entropy", "grad_norm", "learning_rate", "step_time")
 
@@ -80,7 +81,8 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         figures["tied_groups"] = tied_share(rollouts, self._settings.group_size)
         figures["payload_tokens"] = logs["completions/mean_length"]
         self._metrics.add("step", step, add_usage(*(it.usage for it in rollouts)), **figures)
-        if tied_streaks(self._metrics)[-1] == TIED_STEPS and state.is_world_process_zero:
+        streaks = tied_streaks(self._metrics)
+        if streaks[-1] == TIED_STEPS > max(streaks[:-1]) and state.is_world_process_zero:
             log.warning(TIED_WARNING)
         self._bar.advance(note=f"reward {figures['score']:.2f}, tied groups {figures['tied_groups']:.0%}")
         self.validate_if_due(step)
