@@ -13,7 +13,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-Role = Literal["executor", "curator", "judge", "writer", "user"]
+Role = Literal["executor", "curator", "judge", "writer", "user", "teacher"]
 Command = Literal["collect", "train", "eval"]
 
 

@@ -7,6 +7,7 @@ import pytest
 import jitmem
 from jitmem.envs.alfworld.generate import generate
 from tests import store, tiny
+from tests.helpers import ROOT, script
 from tests.server import Server
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -53,6 +54,13 @@ def tiny_model(tmp_path_factory):
     return tiny.make_model(tmp_path_factory.mktemp("tiny"), tiny.PLACES + tiny.GAME_WORDS)
 
 
+@pytest.fixture(scope="session")
+def gguf(tmp_path_factory):
+    path = tmp_path_factory.mktemp("gguf") / "smol.gguf"
+    script("make_gguf.py", path)
+    return path
+
+
 @pytest.fixture
 def shop(tmp_path):
     return store.write(tmp_path / "shop")
@@ -75,3 +83,46 @@ def settings(games, server):
         *(f"{role}.model=vllm:{role}" for role in ("executor", "curator")),
         *(f"{role}.base_url={server.url}" for role in ("executor", "curator")),
     ]
+
+
+@pytest.fixture(scope="session")
+def curator(tmp_path_factory):
+    """All that it can say is where to look."""
+    return tiny.make_model(tmp_path_factory.mktemp("curator"), tiny.PLACES)
+
+
+@pytest.fixture
+def recipe(games, pool, curator):
+    return [
+        f"env.data={games}",
+        "env.max_steps=12",
+        "executor.model=scripted:searcher",
+        f"train.bank={pool}",
+        f"curator.model=hf:{curator}",
+        "curator.max_tokens=3",
+        "curator.device=cpu",
+        f"prompts={ROOT}/jitmem/prompts/tiny",
+        "train.steps=4",
+        "train.tasks_per_step=4",
+        "train.group_size=4",
+        "train.warmup_steps=0",
+        "train.learning_rate=1e-2",
+        "train.validation_tasks=5",
+        "train.validate_every=2",
+        "train.save_every=1",
+    ]
+
+
+@pytest.fixture
+def played(monkeypatch):
+    """The samples and rollouts of each step and validation."""
+    from jitmem.train import rollouts
+
+    seen, play = [], rollouts.play
+
+    async def recording(samples):
+        seen.append((samples, await play(samples)))
+        return seen[-1][1]
+
+    monkeypatch.setattr(rollouts, "play", recording)
+    return seen

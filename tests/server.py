@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import re
+import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -100,6 +101,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
     def handle(self):
         with suppress(ConnectionError):  # Tests kill their clients.
             super().handle()
@@ -138,3 +144,7 @@ class Server(ThreadingHTTPServer):
 
     def __exit__(self, *_):
         self.vanish()
+
+
+if __name__ == "__main__":
+    Server(int(sys.argv[1])).serve_forever()

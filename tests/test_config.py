@@ -184,10 +184,10 @@ def test_resolved_settings_resolve_to_themselves(tmp_path, command):
 
 
 @pytest.mark.parametrize(
-    "path", [it for name in ("envs", "train", "eval") for it in sorted((ROOT / name).glob("*.yaml"))], ids=str
+    "path", [it for name in ("envs", "eval") for it in sorted((ROOT / name).glob("*.yaml"))], ids=str
 )
 def test_shipped_recipes_load(path):
-    assert resolved("train" if path.parent.name == "train" else "eval", path)["env.name"] in path.name
+    assert resolved("eval", path)["env.name"] in path.name
 
 
 def test_docs_list_every_setting():

@@ -1,14 +1,13 @@
 """Against a real llama-server, where one is on PATH."""
 
 import shutil
-import socket
 import subprocess
-import sys
 import urllib.request
 
 import pytest
 
-from tests.helpers import ROOT, evaluate, wait_for
+from jitmem.support.processes import free_ports
+from tests.helpers import evaluate, wait_for
 
 pytestmark = pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on PATH")
 
@@ -21,13 +20,9 @@ def is_ready(url):
 
 
 @pytest.fixture
-def llama(tmp_path):
-    subprocess.run([sys.executable, ROOT / "scripts/make_gguf.py", "smol.gguf"], check=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = (
-        f"llama-server -m smol.gguf --host 127.0.0.1 --port {port} -c 4096 -np 2 -t 1 --jinja --no-webui"
-    )
+def llama(gguf):
+    [port] = free_ports(1)
+    command = f"llama-server -m {gguf} --host 127.0.0.1 --port {port} -c 4096 -np 2 -t 1 --jinja --no-webui"
     with subprocess.Popen(command.split(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             wait_for(lambda: is_ready(f"http://127.0.0.1:{port}"), process)

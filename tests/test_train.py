@@ -1,9 +1,6 @@
 import json
 import random
 import shutil
-import subprocess
-import sys
-import threading
 from pathlib import Path
 from statistics import fmean
 
@@ -17,80 +14,13 @@ from jitmem.envs.alfworld.benchmark import ALFWorld
 from jitmem.envs.alfworld.searcher import Searcher
 from jitmem.errors import InputError, Outage
 from jitmem.eval.resolve import resolve
-from jitmem.train import run, shared_prompt
+from jitmem.models.decoding import Decoder
+from jitmem.train import rollouts as playing
+from jitmem.train import run
 from jitmem.train.recipe import grpo_config
-from jitmem.train.rollouts import Player
-from tests import tiny
-from tests.helpers import ROOT, cli, evaluate, game_path, rows, start, wait_for
+from tests.helpers import ROOT, cli, evaluate
 from tests.server import role_of
-
-
-@pytest.fixture(scope="module")
-def curator(tmp_path_factory):
-    """All that it can say is where to look."""
-    return tiny.make_model(tmp_path_factory.mktemp("curator"), tiny.PLACES)
-
-
-@pytest.fixture
-def recipe(games, pool, curator):
-    return [
-        f"env.data={games}",
-        "env.max_steps=12",
-        "executor.model=scripted:searcher",
-        f"train.bank={pool}",
-        f"curator.model=hf:{curator}",
-        "curator.max_tokens=3",
-        "curator.device=cpu",
-        f"prompts={ROOT}/jitmem/prompts/tiny",
-        "train.steps=4",
-        "train.tasks_per_step=4",
-        "train.group_size=4",
-        "train.micro_batch=4",
-        "train.warmup_steps=0",
-        "train.learning_rate=1e-2",
-        "train.validation_tasks=5",
-        "train.validate_every=2",
-        "train.save_every=1",
-    ]
-
-
-class FoundOnTheCounter(ALFWorld):
-    """The games whose object is on a countertop, so that there is one right thing to say."""
-
-    def tasks(self, split):
-        def first_action(task):
-            return json.loads(game_path(self._root, split, task).read_text())["walkthrough"][0]
-
-        return [task for task in super().tasks(split) if "countertop" in first_action(task)]
-
-
-def train(*settings, **passed):
-    return jitmem.train_curator(jitmem.load_config(*settings), **passed)
-
-
-def steps(out):
-    return [row for row in rows(Path(out) / "metrics.jsonl") if row["kind"] == "step"]
-
-
-def weights(folder):
-    return load_file(next(Path(folder).glob("*model.safetensors")))
-
-
-def same_weights(left, right):
-    return all(torch.equal(value, weights(right)[name]) for name, value in weights(left).items())
-
-
-@pytest.fixture
-def played(monkeypatch):
-    """Each step's samples and rollouts."""
-    seen, play = [], Player.play
-
-    def recording(self, samples):
-        seen.append((samples, play(self, samples)))
-        return seen[-1][1]
-
-    monkeypatch.setattr(Player, "play", recording)
-    return seen
+from tests.training import FoundOnTheCounter, steps, train, weights
 
 
 class Flaky(Searcher):
@@ -127,17 +57,14 @@ def test_loss_and_gradient_are_the_papers_and_errored_episodes_are_left_out(
     policy, reference = map(
         transformers.AutoModelForCausalLM.from_pretrained, ("out/checkpoints/checkpoint-1", curator)
     )
-    tokenizer = transformers.AutoTokenizer.from_pretrained(curator)
     samples, rollouts = played[1]
     terms, advantages, kls = [], [], []
     for row, (sample, rollout) in enumerate(zip(samples, rollouts, strict=True)):
-        if rollout.outcome is None:
+        if rollout.score is None:
             continue
         group = rollouts[row - row % size :][:size]
-        advantage = rollout.outcome.score - fmean(it.outcome.score for it in group if it.outcome)
-        chat = [{"role": it.role, "content": it.content} for it in sample.example.prompt]
-        prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
-        assert len(prompt) == sample.example.prompt_tokens
+        advantage = rollout.score - fmean(it.score for it in group if it.score is not None)
+        prompt = sample.example.prompt
         ids = torch.tensor([prompt + sample.tokens])
         logp, logq = (
             model(ids)
@@ -148,7 +75,7 @@ def test_loss_and_gradient_are_the_papers_and_errored_episodes_are_left_out(
         ratio, gap = (logp - logp.detach()).exp(), logq.detach() - logp
         kls.append(gap.exp() - gap - 1)
         terms.append(-torch.min(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage) + beta * kls[-1])
-        advantages.append((advantage, any(it.outcome is None for it in group)))
+        advantages.append((advantage, any(it.score is None for it in group)))
     loss = torch.cat(terms).mean()
     loss.backward()
 
@@ -165,11 +92,13 @@ def test_loss_and_gradient_are_the_papers_and_errored_episodes_are_left_out(
 
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_training_raises_the_reward_and_shuffled_rewards_do_not(recipe, games, played, monkeypatch, shuffled):
-    play, rng = Player.play, random.Random(0)
+    play, rng = playing.play, random.Random(0)
+
+    async def play_and_shuffle(samples):
+        return rng.sample(await play(samples), len(samples))
+
     if shuffled:
-        monkeypatch.setattr(
-            Player, "play", lambda self, samples: rng.sample(play(self, samples), len(samples))
-        )
+        monkeypatch.setattr(playing, "play", play_and_shuffle)
     longer = ["train.steps=40", "train.group_size=8", "train.micro_batch=8", "train.learning_rate=2e-3"]
     train(
         *recipe,
@@ -178,29 +107,9 @@ def test_training_raises_the_reward_and_shuffled_rewards_do_not(recipe, games, p
         "train.validation_tasks=0",
         benchmark=FoundOnTheCounter(games),
     )
-    rewards = [fmean(it.outcome.score for it in rollouts) for _, rollouts in played]
+    rewards = [fmean(it.score for it in rollouts) for _, rollouts in played]
     gain = fmean(rewards[-8:]) - fmean(rewards[:8])
     assert gain < 0.1 if shuffled else gain > 0.2
-
-
-@pytest.mark.parametrize(("architecture", "shares"), [("Llama", True), ("Qwen3", True), ("Mistral", False)])
-def test_sharing_a_prompt_leaves_the_update_as_it_was(
-    recipe, games, tmp_path, monkeypatch, architecture, shares
-):
-    calls, score = [], shared_prompt.score
-    monkeypatch.setattr(shared_prompt, "score", lambda *arguments: calls.append(1) or score(*arguments))
-    model = tiny.make_model(tmp_path / "model", tiny.PLACES, architecture)
-    plain = [
-        f"curator.model=hf:{model}",
-        "train.steps=2",
-        "train.trl.optim=sgd",
-        "train.learning_rate=1",
-        "train.lora_rank=4",
-    ]
-    for size in (1, 4):
-        train(*recipe, *plain, f"train.micro_batch={size}", f"out={size}", benchmark=FoundOnTheCounter(games))
-    assert bool(calls) == shares and steps("4")[0]["grad_norm"] > 0
-    torch.testing.assert_close(weights("4/model"), weights("1/model"), atol=1e-6, rtol=1e-4)
 
 
 def test_defaults_are_the_papers_recipe(games, tmp_path):
@@ -223,10 +132,10 @@ def test_defaults_are_the_papers_recipe(games, tmp_path):
         "top_p": 1,
         "top_k": 0,
         "min_p": None,
-        "chat_template_kwargs": {"enable_thinking": False},
+        "per_device_train_batch_size": 8,
         "vllm_importance_sampling_correction": False,
     }
-    arguments = grpo_config(config, tmp_path, 32768, 8192)
+    arguments = grpo_config(config, tmp_path, transformers.Qwen3Config(), 32768, 8192)
     assert {name: getattr(arguments, name) for name in expected} == expected
 
 
@@ -241,60 +150,15 @@ def test_a_models_own_sampling_defaults_do_not_reach_training(recipe, curator, t
 def test_validation_tasks_are_held_out_of_training_and_of_the_bank(recipe, played):
     result = train(*recipe, "env.limit=30", "train.steps=8")
     samples = [sample for batch, _ in played for sample in batch]
-    held_out = {it.example.task.id for it in samples if it.number < 0}
+    held_out = {it.example.task.id for it in samples if it.numbers[0] < 0}
     assert (
-        len(held_out) == 5 and len({it.example.task.id for it in samples if it.number >= 0} - held_out) == 25
+        len(held_out) == 5
+        and len({it.example.task.id for it in samples if it.numbers[0] >= 0} - held_out) == 25
     )
     for sample in samples:
-        assert sample.number < 0 or sample.example.task.id not in held_out
+        assert sample.numbers[0] < 0 or sample.example.task.id not in held_out
         assert not {sample.example.task.id, *held_out} & set(sample.example.retrieved.source_tasks)
     assert [it["step"] for it in result.summary["validations"]] == [0, 2, 4, 6, 8]
-
-
-@pytest.mark.parametrize("kind", [[], ["train.lora_rank=4"]], ids=["full", "lora"])
-def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(recipe, curator, kind):
-    settings = [*recipe, *kind, "train.steps=12", "train.save_every=3"]
-    train(*settings, "out=unbroken")
-    process = start("train", *settings, "out=killed")
-    metrics = Path("killed/metrics.jsonl")
-    wait_for(lambda: metrics.exists() and len(steps("killed")) >= 4, process)
-    process.kill()
-    process.communicate()
-    assert not Path("killed/model").exists()
-    with pytest.raises(InputError, match="no finished curator"):
-        evaluate(*recipe, "curator.model=hf:killed")
-    Path("killed/checkpoints/checkpoint-11").mkdir()
-    assert cli("train", *settings, "out=killed").exit_code == 0
-    assert same_weights("unbroken/model", "killed/model")
-    assert [it["score"] for it in steps("killed")] == [it["score"] for it in steps("unbroken")]
-
-    shutil.rmtree("killed/model")  # As if killed between the last checkpoint and the export.
-    assert train(*settings, "out=killed").summary["step"] == 12 and same_weights(
-        "unbroken/model", "killed/model"
-    )
-    with pytest.raises(InputError, match=r"train\.learning_rate: 0\.01 then"):
-        train(*settings, "out=killed", "train.learning_rate=1")
-
-
-def test_an_outage_stops_training_at_a_checkpoint_and_a_steps_episodes_run_together(recipe, server):
-    served = [
-        "executor.model=vllm:m",
-        f"executor.base_url={server.url}",
-        "executor.retries=0",
-        "env.max_steps=4",
-    ]
-    settings = [*recipe, *served, "train.validation_tasks=0", "train.save_every=99", "train.steps=3"]
-    together = threading.Barrier(16, timeout=30)
-    server.script = lambda body: together.wait() and None if "step 1 of" in str(body) else None
-    assert train(*settings, "out=unbroken").complete and not together.broken
-    second_step_ends = sum(it["usage"]["executor"]["calls"] for it in steps("unbroken")[:2])
-    server.requests.clear()
-    server.script = lambda body: (503, {}, {}) if len(server.of("executor")) > second_step_ends else None
-    done = cli("train", *settings, "out=out")
-    assert done.exit_code == 3 and "16 of 16 episodes ended in errors" in done.stdout
-    assert Path("out/checkpoints/checkpoint-2/curator.json").exists()
-    server.script = lambda body: None
-    assert train(*settings, "out=out").complete and same_weights("unbroken/model", "out/model")
 
 
 @pytest.mark.parametrize(
@@ -318,6 +182,10 @@ def test_the_output_is_a_curator_for_any_executor_and_carries_its_settings(
     assert {key for key in use["trained_with"] if use["trained_with"][key] != use["tested_with"][key]} == {
         "executor"
     }
+    for folder in map(Path, ("moved/model", "moved/best")):
+        assert (
+            not (folder / "adapter_config.json").exists() and "| 2 | 0." in (folder / "README.md").read_text()
+        )
     assert {len(row["retrieved"]) for row in trained.episodes} == {2}
     untrained = evaluate(
         "trained/config.yaml",
@@ -370,16 +238,6 @@ def test_a_streak_of_tied_groups_warns(recipe):
     ][0]
 
 
-def test_two_ranks_train_one_curator(recipe, curator):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-    command = [*launcher, "--nproc-per-node", "2", "-m", "jitmem", "train", *recipe, "out=out"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    summary = json.loads(Path("out/summary.json").read_text())
-    assert summary["scored"] == 64 and {it["scored"] for it in summary["validations"]} == {5}
-    assert done.stdout.count("Use the curator") == 1 and not same_weights(curator, "out/model")
-
-
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
@@ -391,8 +249,35 @@ def test_two_ranks_train_one_curator(recipe, curator):
         ("curator.model=openai:m", "needs the weights"),
         ("train.micro_batch=5", "do not divide"),
         ("train.bank=null", "Set train.bank"),
+        ("train.trl.model_init_kwargs.dtype=bfloat16", "needs float32"),
+        (
+            "train={lora_rank: 4, learning_rate: 1e-6, trl: {use_vllm: true}}",
+            "rounds updates this small away",
+        ),
+        ("train={steps: 1, warmup_steps: 5}", "learning rate of 0"),
+        ("train.refresh_bank_at=4", "must be below train.steps"),
+        ("teacher.model=openai:m", "only for the warm start"),
+        (
+            "train.mix.shop.env.nmae=webshop",
+            "In train.mix.shop: env.nmae is not a setting. Did you mean env.name",
+        ),
+        ("train.mix={../up: {}}", "name it with"),
     ],
 )
 def test_settings_that_would_train_wrongly_are_refused(recipe, setting, message):
     done = cli("train", *recipe, setting)
     assert done.exit_code == 2 and message in done.output and not Path("runs").exists()
+
+
+def test_training_and_evaluation_give_the_curator_the_same_tokens(recipe, pool, played, monkeypatch):
+    """The tiny prompt begins the answer, which TRL's own tokenising would close."""
+    seen, decode = [], Decoder.decode
+    monkeypatch.setattr(
+        Decoder, "decode", lambda self, batch, *rest: seen.extend(batch) or decode(self, batch, *rest)
+    )
+    train(*recipe, "env.limit=1", "train.steps=1", "train.validation_tasks=0")
+    trained_on = {tuple(it.prompt) for it in seen}
+    seen.clear()
+    frozen = [f"memory.init={pool}", "memory.frozen=true", "seeds=0"]
+    evaluate(*recipe, *frozen, "env.split=train", "env.limit=1")
+    assert trained_on == {tuple(seen[-1].prompt)}

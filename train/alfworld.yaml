@@ -1,10 +1,9 @@
-# The paper's ALFWorld recipe. Add train.bank, and serve the executor first: vllm serve Qwen/Qwen3-8B
+# The paper's ALFWorld recipe. Layer one-gpu.yaml or node.yaml after it for `jitmem launch`.
+# For `jitmem train`, add train.bank and executor.base_url.
 env:
   name: alfworld
 executor:
   model: vllm:Qwen/Qwen3-8B
-  base_url: http://127.0.0.1:8000/v1
-  concurrency: 256
 curator:
   model: hf:Qwen/Qwen3-8B
   max_tokens: 8192

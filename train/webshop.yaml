@@ -1,12 +1,11 @@
-# The paper's WebShop recipe. Add train.bank, and serve the executor first: vllm serve Qwen/Qwen3-8B
+# The paper's WebShop recipe. Layer one-gpu.yaml or node.yaml after it for `jitmem launch`.
+# For `jitmem train`, add train.bank and executor.base_url.
 env:
   name: webshop
   options:
     search_guidance: true
 executor:
   model: vllm:Qwen/Qwen3-8B
-  base_url: http://127.0.0.1:8000/v1
-  concurrency: 256
 curator:
   model: hf:Qwen/Qwen3-8B
   max_tokens: 4096

@@ -11,6 +11,7 @@ import typer
 
 import jitmem
 from jitmem.errors import InputError, JitmemError
+from jitmem.support.extras import require
 from jitmem.support.terminal import log, printable
 from jitmem.types import Command
 
@@ -63,16 +64,24 @@ def _reported() -> Iterator[None]:
         raise typer.Exit(INTERRUPTED) from None
 
 
+def _show_settings(config: "jitmem.Config", command: Command) -> None:
+    from jitmem.eval.folder import as_yaml
+    from jitmem.eval.resolve import load_benchmark, resolve
+    from jitmem.train.mix import all_configs
+
+    resolved = (
+        all_configs(config)[""] if command == "train" else resolve(config, command, load_benchmark(config))
+    )
+    print(as_yaml(resolved), end="")
+
+
 def _run(command: Command, function: str, settings: list[str] | None, dry_run: bool) -> None:
     with _reported():
         from jitmem.cli.tables import show_result
-        from jitmem.eval.folder import as_yaml
-        from jitmem.eval.resolve import load_benchmark, resolve
 
         config = jitmem.load_config(*settings or ())
         if dry_run:
-            print(as_yaml(resolve(config, command, load_benchmark(config))), end="")
-            return
+            return _show_settings(config, command)
         result = getattr(jitmem, function)(config)
         show_result(result)
         if not result.complete:
@@ -98,6 +107,35 @@ def collect(settings: Settings = None, dry_run: DryRun = False) -> None:
 def train(settings: Settings = None, dry_run: DryRun = False) -> None:
     """Train a curator with GRPO. Afterwards, use it as curator.model=hf:OUT."""
     _run("train", "train_curator", settings, dry_run)
+
+
+@app.command()
+def launch(settings: Settings = None, dry_run: DryRun = False) -> None:
+    """Start the executor's servers, collect the bank if there is none, train, and stop the servers."""
+    with _reported():
+        from jitmem.train.api import require_training
+
+        config = jitmem.load_config(*settings or ())
+        if dry_run:
+            return _show_settings(config, "train")
+        require_training()
+        from jitmem.train.launch import launch
+
+        launch(config)
+
+
+@app.command()
+def fetch(settings: Settings = None, dry_run: DryRun = False) -> None:
+    """Download a training recipe's models and data, for nodes with no internet."""
+    with _reported():
+        config = jitmem.load_config(*settings or ())
+        if dry_run:
+            return _show_settings(config, "train")
+        require("local", "torch", "transformers", purpose="Fetching models")
+        from jitmem.train.fetch import fetch
+
+        for line in fetch(config):
+            print(printable(line))
 
 
 @app.command("eval")

@@ -90,6 +90,11 @@ def _show_training(summary: Mapping[str, Any]) -> None:
     ]
     if rows:
         show_table(["held-out training tasks", "scored", "errored", "success %", "score"], rows)
+    if summary["best"]:
+        say(f"The best after training began, from step {summary['best']['step']}, is in the folder best.")
+    if total := sum(summary["seconds"].values()):
+        shares = (f"{name.replace('_', ' ')} {it / total:.0%}" for name, it in summary["seconds"].items())
+        say(f"The steps took {total / 60:.1f} minutes: {', '.join(shares)}.")
 
 
 def _show_usage(usage: Mapping[str, Mapping[str, Any]]) -> None:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -104,7 +104,7 @@ def _read_file(path: Path) -> Mapping[str, Any]:
 
 def _section(model: type[BaseModel], name: str) -> type[BaseModel] | None:
     annotation = model.model_fields[name].annotation if name in model.model_fields else None
-    options = (annotation, *get_args(annotation))
+    options = () if get_origin(annotation) is dict else (annotation, *get_args(annotation))
     return next((it for it in options if isinstance(it, type) and issubclass(it, BaseModel)), None)
 
 

@@ -1,8 +1,9 @@
 """Every setting, with the paper's value as its default. Each command and benchmark adds a few more."""
 
 import re
+import shlex
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Literal, get_args, get_origin
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -37,9 +38,41 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _listed(values: object) -> object:
+    if isinstance(values, str):
+        return values.split(",")
+    return [values] if isinstance(values, int) else values
+
+
+def _joined(values: object) -> object:
+    return ",".join(map(str, values)) if isinstance(values, list | tuple) else values
+
+
+def _plain_address(url: str) -> str:
+    parts = urlsplit(url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("write an address such as http://127.0.0.1:8000/v1")
+    if parts.username or parts.password or parts.query:
+        raise ValueError("leave keys and parameters out of it: use api_key_env, headers_env or query")
+    return url.strip().rstrip("/")
+
+
+def _command_line(text: str) -> str:
+    if not any("{port}" in word for word in shlex.split(text)):
+        raise ValueError("put {port} where the server takes its port")
+    return text
+
+
+def _part_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9_-]{1,40}", name) or name in ("main", "bank"):
+        raise ValueError("name it with up to 40 letters, digits, - and _, and neither main nor bank")
+    return name
+
+
 UserPath = Annotated[Path, BeforeValidator(_path_text), AfterValidator(Path.expanduser)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Name = Annotated[str, BeforeValidator(_lower)]
+PartName = Annotated[Name, AfterValidator(_part_name)]
 
 
 class Section(BaseModel):
@@ -78,8 +111,8 @@ class Prices(Section):
 class ModelSettings(Section):
     model: str | None = None
     """`provider:name`. The providers are openai, gemini, vllm, llamacpp, hf and scripted."""
-    base_url: str | None = None
-    """The server's address, usually ending in /v1. vllm and llamacpp need it."""
+    base_url: Annotated[str | None, BeforeValidator(_joined)] = None
+    """The server's address, usually ending in /v1, or a list of replicas. vllm and llamacpp need it."""
     api_key_env: VariableName | None = None
     """The environment variable that holds the key. Unset, it is the provider's usual one."""
     temperature: NonNegativeFloat = 1.0
@@ -102,6 +135,8 @@ class ModelSettings(Section):
     """Tokens a minute to this server."""
     timeout: PositiveFloat = 600
     """Seconds that one attempt may take."""
+    deadline: PositiveFloat | None = None
+    """Seconds that a call may take with all its retries, from when it is first sent."""
     retries: NonNegativeInt = 8
     """Further attempts after a 429, a 5xx, a time-out or a lost connection."""
     headers_env: dict[str, VariableName] = {}
@@ -129,15 +164,8 @@ class ModelSettings(Section):
 
     @field_validator("base_url")
     @classmethod
-    def _is_plain_address(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url.strip())
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("write an address such as http://127.0.0.1:8000/v1")
-        if parts.username or parts.password or parts.query:
-            raise ValueError("leave keys and parameters out of it: use api_key_env, headers_env or query")
-        return url.strip().rstrip("/")
+    def _are_plain_addresses(cls, urls: str | None) -> str | None:
+        return None if urls is None else ",".join(dict.fromkeys(map(_plain_address, urls.split(","))))
 
     @field_validator("query")
     @classmethod
@@ -212,6 +240,19 @@ class MemorySettings(Section):
     """The method's own settings."""
 
 
+class MixPart(Section):
+    """A further benchmark or executor to train with."""
+
+    weight: PositiveFloat = 1
+    """Its share of the groups, where the run's own benchmark and executor have 1."""
+    bank: UserPath | None = None
+    """Its pool. On the run's own benchmark, it is train.bank if unset."""
+    env: dict[str, JsonValue] = {}
+    """Changes to `env`. Another benchmark inherits nothing."""
+    executor: dict[str, JsonValue] = {}
+    """Changes to `executor`. Another model inherits nothing."""
+
+
 class TrainSettings(Section):
     bank: UserPath | None = None
     """The pool that `jitmem collect` wrote."""
@@ -221,8 +262,10 @@ class TrainSettings(Section):
     """Groups in one update."""
     group_size: int = Field(8, ge=2)
     """Payloads sampled for each task."""
-    micro_batch: PositiveInt = 1
-    """Payloads in one pass on one device. Those of one group share the work on their prompt."""
+    episodes_per_payload: PositiveInt = 1
+    """A payload's reward is the mean of this many episodes."""
+    micro_batch: PositiveInt | None = None
+    """Payloads in one pass. Unset, it is a whole group, or 1 for a model that cannot share its prompt."""
     learning_rate: PositiveFloat = 1e-6
     """Constant after the warm-up."""
     warmup_steps: NonNegativeInt = 5
@@ -241,14 +284,42 @@ class TrainSettings(Section):
     """Steps between checkpoints."""
     max_errors: float = Field(0.1, ge=0, lt=1)
     """Checkpoint and stop when more than this share of a step's episodes error."""
+    max_hours: PositiveFloat | None = None
+    """Checkpoint and stop before this command has run for so long."""
+    check_memory: bool = True
+    """Refuse to start if the estimate says that memory cannot suffice."""
+    refresh_bank_at: Annotated[list[PositiveInt], BeforeValidator(_listed)] = []
+    """After each of these steps, rebuild the bank from episodes played with the curator."""
+    mix: dict[PartName, MixPart] = {}
+    """Further benchmarks and executors, by names of your choice."""
     warm_start_examples: NonNegativeInt = 0
-    """Supervised examples before GRPO, each teaching the curator to write a task's own trajectory."""
+    """Supervised examples before GRPO: a teacher's payloads, or else each task's own trajectory."""
     warm_start_learning_rate: PositiveFloat = 1e-4
     """The warm start's peak rate."""
     seed: NonNegativeInt = 0
     """Decides task order, held-out tasks and sampling."""
     trl: dict[str, JsonValue] = {}
     """Further GRPOConfig arguments, such as use_vllm or report_to."""
+
+
+class LaunchSettings(Section):
+    """For `jitmem launch`, on each node. GPUs count from 0 among those that the job was given."""
+
+    trainer_gpus: Annotated[list[NonNegativeInt], BeforeValidator(_listed)] = Field([0], min_length=1)
+    """One training process for each. With curator.device=cpu, only their number matters."""
+    executor_gpus: Annotated[list[NonNegativeInt], BeforeValidator(_listed)] = []
+    """Where to serve the executor. With none, no server is started."""
+    gpus_per_executor: PositiveInt = 1
+    """GPUs for each server."""
+    server: Annotated[str, AfterValidator(_command_line)] = (
+        "vllm serve {model} --host 127.0.0.1 --port {port} --tensor-parallel-size {gpus} "
+        "--enable-prompt-tokens-details"
+    )
+    """The server's command. It is ready when /health answers."""
+    start_timeout: PositiveFloat = 1800
+    """Seconds that the servers may take to start."""
+    requeue: bool = False
+    """Under Slurm, requeue the job when train.max_hours are used."""
 
 
 class Config(Section):
@@ -258,9 +329,11 @@ class Config(Section):
     judge: ModelSettings = Field(default_factory=ModelSettings)
     writer: ModelSettings = Field(default_factory=ModelSettings)
     user: ModelSettings = Field(default_factory=ModelSettings)
+    teacher: ModelSettings = Field(default_factory=ModelSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
     train: TrainSettings = Field(default_factory=TrainSettings)
-    seeds: list[NonNegativeInt] = Field([0, 1, 2], min_length=1)
+    launch: LaunchSettings = Field(default_factory=LaunchSettings)
+    seeds: Annotated[list[NonNegativeInt], BeforeValidator(_listed)] = Field([0, 1, 2], min_length=1)
     """One task order for each seed."""
     batch_size: PositiveInt = 10
     """Tasks that share one snapshot of the bank."""
@@ -268,13 +341,6 @@ class Config(Section):
     """A folder of templates that override ours."""
     out: UserPath | None = None
     """The run folder. Unset, it is runs/COMMAND."""
-
-    @field_validator("seeds", mode="before")
-    @classmethod
-    def _listed(cls, seeds: Any) -> Any:
-        if isinstance(seeds, str):
-            return seeds.split(",")
-        return [seeds] if isinstance(seeds, int) else seeds
 
     @field_validator("seeds")
     @classmethod

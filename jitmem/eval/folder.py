@@ -1,7 +1,7 @@
 """A run folder: one command at a time, and one set of settings for its whole life."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -27,6 +27,7 @@ _OURS = (
     "bank.db",
     "memory",
     "model",
+    "best",
     "checkpoints",
 )
 _PACKAGES = ("jitmem", "openai", "numpy", "torch", "transformers", "trl", "peft", "alfworld", "textworld")
@@ -45,9 +46,9 @@ def _versions() -> dict[str, str]:
 
 
 class RunFolder:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, mix: Mapping[str, Setup] | None = None) -> None:
         self.path: Path = setup.out
-        self._setup, self._identity = setup, identity(setup)
+        self._setup, self._identity = setup, identity(setup, mix or {})
 
     def exists(self) -> bool:
         """Whether this run has begun. A folder that holds any other run is refused."""

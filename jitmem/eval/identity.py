@@ -1,6 +1,7 @@
 """All that can affect a run's results, so that a resume can refuse a change to any of it."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 from jitmem.config import flatten
@@ -8,20 +9,36 @@ from jitmem.eval.setup import ROLES, Setup
 from jitmem.support.hashing import digest
 
 # These change how a run goes, but not what it finds. Paths give way to hashes of what they hold.
-_OPERATIONAL = ("out", "prompts", "env.data", "memory.init", "train.bank")
-_OPERATIONAL_TRAINING = ("micro_batch", "save_every", "validate_every", "max_errors")
-_OPERATIONAL_TRL = ("url", "host", "port", "timeout", "report_to", "run_name", "memory_utilization")
+_OPERATIONAL = ("out", "prompts", "env.data", "memory.init", "train.bank", "train.mix", "launch")
+_OPERATIONAL_TRAINING = (
+    "micro_batch",
+    "save_every",
+    "validate_every",
+    "max_errors",
+    "max_hours",
+    "check_memory",
+)
+_OPERATIONAL_TRL = (
+    "url",
+    "host",
+    "port",
+    "timeout",
+    "report_to",
+    "run_name",
+    "memory_utilization",
+    "sleep_mode",
+)
 _OPERATIONAL_MODEL = (
     *("base_url", "api_key_env", "headers_env", "query", "device"),
-    *("concurrency", "rpm", "tpm", "timeout", "retries", "prices"),
+    *("concurrency", "rpm", "tpm", "timeout", "deadline", "retries", "prices"),
 )
 
 
-def identity(setup: Setup) -> dict[str, Any]:
+def identity(setup: Setup, mix: Mapping[str, Setup]) -> dict[str, Any]:
     """Call it once the methods have taken their models: a role that nothing uses does not count."""
     passed: dict[str, object] = {"benchmark": setup.passed.benchmark, "method": setup.passed.method}
     passed.update((setup.passed.models or {}).items())
-    hashes = {
+    hashes: dict[str, Any] = {
         "data": digest(setup.profile.data_hash, [(task.key, task.description) for task in setup.tasks]),
         "prompts": setup.prompts.hashes(),
         "weights": setup.models.weight_hashes(),
@@ -34,6 +51,12 @@ def identity(setup: Setup) -> dict[str, Any]:
         for key, value in flatten(setup.config.model_dump(mode="json")).items()
         if not any(key == name or key.startswith(f"{name}.") for name in ignored)
     }
+    for name, part in mix.items():
+        inner, prefix = identity(part, {}), f"train.mix.{name}"
+        own = {key: it for key, it in inner["settings"].items() if key.startswith(("env.", "executor."))}
+        settings |= flatten({prefix: own | {"weight": setup.config.train.mix[name].weight}})
+        # What it was passed is the run's own curator and executor.
+        hashes[prefix] = {key: it for key, it in inner["hashes"].items() if key != "passed"}
     return {"settings": settings, "hashes": hashes}
 
 

@@ -18,8 +18,14 @@ _COMMAND_DEFAULTS: dict[Command, dict[str, Any]] = {
 }
 
 
+def checked(config: Config) -> Config:
+    if not isinstance(config, Config):
+        raise InputError("Pass the settings that jitmem.load_config returns.")
+    return config
+
+
 def load_benchmark(config: Config) -> Benchmark:
-    env = config.env
+    env = checked(config).env
     for name in env.options.keys() & {"name", "data", "engine"}:
         raise InputError(f"env.options.{name} is not a setting. Did you mean env.{name}?")
     return jitmem.envs.load(env.name, data=env.data, engine=env.engine, **env.options)
@@ -27,9 +33,7 @@ def load_benchmark(config: Config) -> Benchmark:
 
 def resolve(config: Config, command: Command, benchmark: Benchmark) -> Config:
     """The user's settings, over a trained curator's, over the benchmark's, over the command's."""
-    if not isinstance(config, Config):
-        raise InputError("Pass the settings that jitmem.load_config returns.")
-    chosen = explicit(config)
+    chosen = explicit(checked(config))
     for section, name in (("env", "split"), ("env", "data"), ("env", "engine"), ("curator", "model")):
         if chosen.get(section, {}).get(name, "") is None:
             del chosen[section][name]

@@ -10,7 +10,8 @@ from typing import Any
 
 from jitmem.config import ModelSettings
 from jitmem.eval.stream import Attempt
-from jitmem.types import Role, Rubric, Usage
+from jitmem.models.counting import K
+from jitmem.types import Rubric, Usage
 
 EPISODES, SUMMARY = "episodes.jsonl", "summary.json"
 
@@ -139,7 +140,7 @@ def summarise(
     }
 
 
-def priced(usage: Mapping[Role, Usage], settings: Mapping[Role, ModelSettings]) -> dict[str, dict[str, Any]]:
+def priced(usage: Mapping[K, Usage], settings: Mapping[K, ModelSettings]) -> dict[str, dict[str, Any]]:
     return {role: asdict(used) | {"dollars": _dollars(used, settings[role])} for role, used in usage.items()}
 
 

@@ -101,11 +101,9 @@ class Run:
             self._folder.claimed(),
             closing(await asyncio.to_thread(Journal, setup.out / "journal.db")) as journal,
         ):
-            provenance = {"command": setup.command, "executor": setup.config.executor.model}
-            provenance |= {"split": setup.config.env.split, "dialect": setup.profile.dialect}
             # More episodes than calls, so that the server has work while some of them wait for others.
             slots = asyncio.Semaphore(2 * setup.models.limits("executor").concurrency)
-            shared = Shared(setup, journal, self._judge, {**provenance, "notes": setup.stand_ins()}, slots)
+            shared = Shared(setup, journal, self._judge, setup.provenance(), slots)
             streams = [Stream(shared, seed, method) for seed, method in self._methods.items()]
             try:
                 if checks is None and not all(stream.is_complete() for stream in streams):

@@ -18,6 +18,7 @@ from jitmem.models.defaults import FALLBACKS
 from jitmem.models.roster import Roster
 from jitmem.prompts import CURATOR_TEMPLATES, Prompts
 from jitmem.support.hashing import digest
+from jitmem.support.processes import world_size
 from jitmem.types import Benchmark, ChatModel, Command, MemoryMethod, Role
 
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -50,14 +51,15 @@ class Setup:
         self.name = self.tasks[0].benchmark
 
         self._card = read_card(config.curator)
-        carried = self._card.templates if self._card and self._card.benchmark == self.name else None
+        carried = self._card.templates.get(self.name) if self._card else None
         self.prompts = Prompts(self.profile, config.prompts, carried)
         self.settings: dict[Role, ModelSettings] = {role: getattr(config, role) for role in ROLES}
         given = dict(passed.models or {})
         for role, fallback in FALLBACKS.items():
             if fallback in given and self.settings[role].model == self.settings[fallback].model:
                 given.setdefault(role, given[fallback])
-        self.models = Roster(self.settings, scripted=self.profile.scripted, given=given)
+        processes = world_size() if command == "train" else 1
+        self.models = Roster(self.settings, scripted=self.profile.scripted, given=given, processes=processes)
         of_env: dict[Role, ChatModel] = {"user": self.models["user"]} if "user" in self.models else {}
         self.arena = Arena(
             self.benchmark, self._executor(), of_env, config.env.max_steps, config.executor.patience
@@ -95,6 +97,15 @@ class Setup:
                 notes.append(f"The {role} is {self.settings[role].model}: a script, not a language model.")
         return notes
 
+    def provenance(self) -> dict[str, Any]:
+        """What the bank records with each of this run's episodes."""
+        origin = {
+            "command": self.command,
+            "executor": self.config.executor.model,
+            "split": self.config.env.split,
+        }
+        return origin | {"dialect": self.profile.dialect, "notes": self.stand_ins()}
+
     def notes(self) -> list[str]:
         notes = self.stand_ins() + list(self.pool.notes if self.pool else ())
         if self._card and "curator" in self.models.in_use:
@@ -109,16 +120,19 @@ class Setup:
         }
         templates = {name: self.prompts.sources[name] for name in CURATOR_TEMPLATES}
         executor = self.config.executor.model or "a passed object"
-        return Card(self.name, executor, step, settings, templates, self.stand_ins())
+        return Card(executor, step, settings, {self.name: templates}, self.stand_ins())
 
     def curator_use(self) -> dict[str, dict[str, Any]] | None:
         if self._card is None or "curator" not in self.models.in_use:
             return None
-        return {
-            label: {"benchmark": card.benchmark, "executor": card.executor, "prompt": digest(card.templates)}
-            | flatten(card.settings)
-            for label, card in (("trained_with", self._card), ("tested_with", self.card()))
-        }
+        return {"trained_with": self._use(self._card), "tested_with": self._use(self.card())}
+
+    def _use(self, card: Card) -> dict[str, Any]:
+        names = [self.name] if self.name in card.templates else list(card.templates)
+        prompt = digest([card.templates[name] for name in names])
+        return {"benchmark": ", ".join(names), "executor": card.executor, "prompt": prompt} | flatten(
+            card.settings
+        )
 
     async def aclose(self) -> None:
         await self.models.aclose()

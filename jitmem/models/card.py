@@ -15,12 +15,12 @@ TRAINED_MODEL = "model"
 
 @dataclass(frozen=True)
 class Card:
-    benchmark: str
     executor: str
     step: int
     settings: dict[str, Any]
     """Nested as in a YAML file."""
-    templates: dict[str, str]
+    templates: dict[str, dict[str, str]]
+    """For each benchmark that it was trained on."""
     notes: list[str]
 
     def write(self, folder: Path) -> None:

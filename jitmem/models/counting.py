@@ -5,10 +5,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from jitmem.support.files import storable
 from jitmem.support.hashing import derive_seed
 from jitmem.types import ChatModel, Reply, Request, Role, Usage
+
+K = TypeVar("K", bound=str)
 
 
 @dataclass
@@ -16,6 +19,7 @@ class _Scope:
     key: tuple[object, ...]
     usage: dict[Role, Usage] = field(default_factory=dict)
     started: Counter[Role] = field(default_factory=Counter)
+    notes: dict[object, Any] = field(default_factory=dict)
 
 
 _scope: ContextVar[_Scope | None] = ContextVar("jitmem_scope", default=None)
@@ -32,8 +36,14 @@ def counted(*key: object) -> Iterator[dict[Role, Usage]]:
         _scope.reset(token)
 
 
-def add_usage(*parts: Mapping[Role, Usage]) -> dict[Role, Usage]:
-    total: dict[Role, Usage] = {}
+def episode_notes() -> dict[object, Any]:
+    """What a model keeps from one call of an episode to the next. Outside an episode, nothing is kept."""
+    scope = _scope.get()
+    return scope.notes if scope and scope.key else {}
+
+
+def add_usage(*parts: Mapping[K, Usage]) -> dict[K, Usage]:
+    total: dict[K, Usage] = {}
     for part in parts:
         for role, usage in part.items():
             total[role] = total.get(role, Usage()) + usage

@@ -14,6 +14,9 @@ from jitmem.models.sampling import Sequence
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
 """Keys and values for each layer, shaped (batch, heads, tokens, width)."""
 
+BATCH_TOKENS = 2**16
+"""Padded prompt tokens in one batch, which bounds its key-value cache."""
+
 _CPU_CACHE_BYTES = 2**31
 _RETOKENISED_TAIL = 8
 
@@ -85,8 +88,12 @@ class Decoder:
             yield from (self._decode_alone(it) for it in batch if is_wanted(it))
             return
         rows, fresh, prefixes = [], [], []
+        read: list[int] | None = None
         for sequence in filter(is_wanted, batch):
-            logits, layers = self._read_prompt(sequence)
+            if sequence.prompt == read:
+                sequence.cached = len(sequence.prompt)
+            else:
+                (logits, layers), read = self._read_prompt(sequence), sequence.prompt
             tokens = sequence.advance(logits, self._end_tokens)
             if sequence.finish_reason:
                 yield sequence

@@ -10,6 +10,8 @@ from jitmem.types import Command, Role
 FALLBACKS: dict[Role, Role] = {"judge": "executor", "writer": "curator"}
 
 _OPEN_MODEL_FILTERS = {"top_p": 0.95, "top_k": 20}
+_IN_BULK = {"concurrency": 512}
+_WHILE_RANKS_WAIT = {"timeout": 300, "deadline": 900}
 _ADDRESS = ("base_url", "api_key_env", "headers_env", "query")
 
 
@@ -25,6 +27,10 @@ def with_model_defaults(values: Mapping[str, Any], command: Command) -> dict[str
     executor, curator = dict(values.get("executor", {})), dict(values.get("curator", {}))
     if _is_open(executor):
         executor = merge({"thinking": False}, {} if command == "eval" else _OPEN_MODEL_FILTERS, executor)
+    if command != "eval" and provider_of(executor) == "vllm":
+        executor = merge(_IN_BULK, executor)
+    if command == "train":
+        executor = merge(_WHILE_RANKS_WAIT, executor)
     if provider_of(executor) == "scripted":
         executor.setdefault("style", "transcript")
     if _is_open(curator):

@@ -19,15 +19,17 @@ class Charge:
     """An estimate at first. The caller corrects it when the reply comes."""
 
 
-def _strictest(values: Iterable[int | None]) -> int | None:
-    return min(filter(None, values), default=None)
-
-
 class Limits:
-    def __init__(self, roles: Sequence[ModelSettings], window: float = 60) -> None:
-        self.concurrency = _strictest(it.concurrency for it in roles) or DEFAULT_CONCURRENCY
-        self.tpm = _strictest(it.tpm for it in roles)
-        self._rpm = _strictest(it.rpm for it in roles)
+    """This process's part of them, where `processes` share the server."""
+
+    def __init__(self, roles: Sequence[ModelSettings], window: float = 60, processes: int = 1) -> None:
+        def part(values: Iterable[int | None], default: int = 0) -> int:
+            strictest = min(filter(None, values), default=default)
+            return strictest and max(strictest // processes, 1)
+
+        self.concurrency = part((it.concurrency for it in roles), DEFAULT_CONCURRENCY)
+        self.tpm = part(it.tpm for it in roles)
+        self._rpm = part(it.rpm for it in roles)
         self._window = window
         self._slots = asyncio.Semaphore(self.concurrency)
         self._queue = asyncio.Lock()

@@ -12,18 +12,15 @@ import torch
 
 from jitmem.config import ModelSettings
 from jitmem.errors import ContextOverflow, FatalModelError, Outage
-from jitmem.models.decoding import Decoder
+from jitmem.models.decoding import BATCH_TOKENS, Decoder
 from jitmem.models.providers import choice_prefix
 from jitmem.models.sampling import Sequence
 from jitmem.models.thinking import split_thinking
 from jitmem.models.weights import Weights, pick_device, pick_dtype
 from jitmem.types import Message, Reply, Request, Usage
 
-_BATCH_TOKENS = 2**16
-"""Padded prompt tokens in one batch, which bounds its key-value cache."""
 
-
-def as_chat(messages: abc.Sequence[Message]) -> list[dict[str, str]]:
+def _as_chat(messages: abc.Sequence[Message]) -> list[dict[str, str]]:
     return [{"role": message.role, "content": message.content} for message in messages]
 
 
@@ -58,7 +55,7 @@ class Engine:
         width = 0
         while self._waiting and len(batch) < self._batch_size:
             width = max(width, len(self._waiting[0][0].prompt))
-            if batch and width * (len(batch) + 1) > _BATCH_TOKENS:
+            if batch and width * (len(batch) + 1) > BATCH_TOKENS:
                 break
             batch.append(self._waiting.popleft())
         return batch
@@ -101,7 +98,7 @@ class LocalModel:
     def encode(self, messages: abc.Sequence[Message]) -> list[int]:
         continuing = messages[-1].role == "assistant"
         text = self.engine.tokenizer.apply_chat_template(
-            as_chat(messages),
+            _as_chat(messages),
             tokenize=False,
             add_generation_prompt=not continuing,
             continue_final_message=continuing,
@@ -136,6 +133,9 @@ class LocalModel:
         special = zip(tokenizer.all_special_ids, tokenizer.all_special_tokens, strict=False)
         hidden = {id_ for id_, token in special if "think" not in token}
         return str(tokenizer.decode([it for it in tokens if it not in hidden]))
+
+    def ends(self, tokens: list[int]) -> bool:
+        return tokens[-1] in self.engine.tokenizer.all_special_ids
 
     def answer(self, tokens: list[int], *, truncated: bool) -> tuple[str, str]:
         """The text and the reasoning in some generated tokens."""

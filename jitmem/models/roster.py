@@ -33,7 +33,9 @@ class Roster(Mapping[Role, ChatModel]):
         *,
         scripted: Mapping[str, ChatModel] | None = None,
         given: Mapping[Role, ChatModel] | None = None,
+        processes: int = 1,
     ) -> None:
+        self._processes = processes
         self._settings, self._scripted, self._given = settings, scripted or {}, given or {}
         self._limits: dict[tuple[str, ...], Limits] = {}
         self._engines: dict[tuple[str, ...], Engine] = {}
@@ -56,7 +58,8 @@ class Roster(Mapping[Role, ChatModel]):
     def limits(self, role: Role) -> Limits:
         place = _place(self._settings[role])
         if place not in self._limits:
-            self._limits[place] = Limits([it for it in self._settings.values() if _place(it) == place])
+            roles = [it for it in self._settings.values() if _place(it) == place]
+            self._limits[place] = Limits(roles, processes=self._processes if address(roles[0]) else 1)
         return self._limits[place]
 
     def _build(self, role: Role) -> ChatModel:
@@ -107,7 +110,8 @@ class Roster(Mapping[Role, ChatModel]):
             settings = self._settings[role]
             common = ModelSettings(**{name: getattr(settings, name) for name in ModelSettings.model_fields})
             if role not in skip and common not in checked:
-                await self._check(role, settings)
+                for _ in (settings.base_url or "").split(","):  # Calls outside an episode take turns.
+                    await self._check(role, settings)
                 checked.append(common)
 
     async def _check(self, role: Role, settings: ModelSettings) -> None:

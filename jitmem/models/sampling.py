@@ -19,6 +19,8 @@ class Sequence:
     choices: dict[int, list[int]] | None = None
     """The tokens of each choice that still agrees with the output. None is free text."""
     output: list[int] = field(default_factory=list)
+    logprobs: list[float] | None = None
+    """If a list, it gets the model's own log-probability of each token of free text."""
     cached: int = 0
     finish_reason: str | None = None
 
@@ -27,6 +29,8 @@ class Sequence:
         start = len(self.output)
         if self.choices is None:
             self.output.append(self._draw(logits))
+            if self.logprobs is not None:
+                self.logprobs.append(float(logits[self.output[-1]] - logits.logsumexp(0)))
             if self.output[-1] in end_tokens:
                 self.finish_reason = "stop"
             elif len(self.output) >= self.max_tokens:

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import time
+from dataclasses import dataclass
 from typing import Any
 
 import openai
@@ -13,6 +15,7 @@ from jitmem.errors import InputError, Outage
 from jitmem.models import failures
 from jitmem.models.limits import Limits
 from jitmem.models.providers import PROVIDERS, address, read_reply, request_body
+from jitmem.models.replicas import Replica, Replicas
 from jitmem.models.tokens import estimate_tokens
 from jitmem.support.terminal import log
 from jitmem.types import Reply, Request
@@ -32,6 +35,20 @@ def _secret(variable: str, setting: str) -> str:
     return value
 
 
+@dataclass
+class _Call:
+    request: Request
+    deadline: float | None
+    end: float | None = None
+    """Set when it is first sent: waiting for its turn does not count."""
+
+    def seconds_left(self) -> float:
+        if self.deadline is None:
+            return float("inf")
+        self.end = self.end or time.monotonic() + self.deadline
+        return self.end - time.monotonic()
+
+
 class ServerModel:
     def __init__(self, role: str, settings: ModelSettings, limits: Limits) -> None:
         provider, url = PROVIDERS[settings.provider], address(settings)
@@ -46,15 +63,10 @@ class ServerModel:
         )
         headers = {name: _secret(it, f"{role}.headers_env") for name, it in settings.headers_env.items()}
         self._role, self._settings, self._limits = role, settings, limits
-        self._who = f"The {role} ({settings.model} at {url})"
+        self._who = f"The {role} ({settings.model})"
         self._secrets = [it for it in (key, *headers.values()) if len(it) >= 6]
-        self._connection: dict[str, Any] = {
-            "base_url": url,
-            "api_key": key or "none",
-            "default_headers": headers,
-        }
-        self._client: openai.AsyncOpenAI | None = None
-        self._schemas, self._ever_answered = True, False
+        self._connection: dict[str, Any] = {"api_key": key or "none", "default_headers": headers}
+        self._replicas, self._schemas = Replicas(url.split(",")), True
 
     async def complete(self, request: Request) -> Reply:
         retrying = tenacity.AsyncRetrying(
@@ -64,12 +76,14 @@ class ServerModel:
             reraise=True,
         )
         try:
-            reply: Reply = await retrying(self._attempt, request)
+            reply: Reply = await retrying(self._attempt, _Call(request, self._settings.deadline))
         except failures.Transient as error:
             raise Outage(f"{error} (attempts: {retrying.statistics['attempt_number']})") from None
         return reply
 
     def _wait(self, state: tenacity.RetryCallState) -> float:
+        if len(self._replicas.all) > 1 and self._replicas.any_up():
+            return 0
         asked = _failure(state).retry_after
         if asked is not None and 30 < asked <= LONGEST_WAIT:
             log.warning("%s asks for a pause of %.0f s. Waiting.", self._who, asked)
@@ -78,23 +92,37 @@ class ServerModel:
     def _should_give_up(self, state: tenacity.RetryCallState) -> bool:
         failure = _failure(state)
         # A wrong address should be reported now, whereas a server that was there may be restarting.
-        wrong_address = failure.nobody_there and not self._ever_answered and state.attempt_number > 1
-        spent = state.attempt_number > self._settings.retries
-        return spent or wrong_address or (failure.retry_after or 0) > LONGEST_WAIT
+        replicas, attempts = self._replicas.all, state.attempt_number
+        unheard = failure.nobody_there and not any(it.ever_answered for it in replicas)
+        # Moving to another address is not a retry.
+        spent = attempts >= self._settings.retries + len(replicas)
+        late = state.upcoming_sleep >= state.args[0].seconds_left()
+        return (
+            spent
+            or late
+            or (unheard and attempts > len(replicas))
+            or (failure.retry_after or 0) > LONGEST_WAIT
+        )
 
-    async def _attempt(self, request: Request) -> Reply:
+    async def _attempt(self, call: _Call) -> Reply:
+        request = call.request
         body = request_body(self._settings, request, schemas=self._schemas)
         estimate = estimate_tokens(request.messages) if self._limits.tpm else 0
         try:
             async with self._limits.slot(estimate) as charge:
-                text = await self._post(body)
+                replica = self._replicas.pick()
+                text = await self._post(replica, body, min(self._settings.timeout, call.seconds_left()))
+        except failures.Transient as error:
+            if self._replicas.failed(replica):
+                log.warning("%s. Its episodes move to another address.", error)
+            raise
         except failures.SchemaRefused:
             if "response_format" not in body or "response_format" in self._settings.extra_body:
                 raise
             if self._schemas:
                 log.warning("%s has no schema-constrained output. Going on without it.", self._who)
             self._schemas = False
-            return await self._attempt(request)
+            return await self._attempt(call)
         try:
             reply = read_reply(self._settings, request, json.loads(text))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -106,31 +134,33 @@ class ServerModel:
         charge.tokens = (reply.usage.input_tokens or estimate) + (reply.usage.output_tokens or 0)
         return reply
 
-    async def _post(self, body: dict[str, Any]) -> str:
-        timeout = self._settings.timeout
-        if self._client is None:
-            self._client = openai.AsyncOpenAI(
+    async def _post(self, replica: Replica, body: dict[str, Any], timeout: float) -> str:
+        who = f"The {self._role} ({self._settings.model} at {replica.url})"
+        if replica.client is None:
+            replica.client = openai.AsyncOpenAI(
                 **self._connection,
+                base_url=replica.url,
                 default_query=self._settings.query,
                 max_retries=0,
-                timeout=openai.Timeout(None, connect=min(timeout, 20)),
+                timeout=openai.Timeout(None, connect=20),
                 http_client=openai.DefaultAioHttpClient(),
             )
         try:
             # One deadline for the whole attempt: a server that trickles bytes defeats a read time-out.
             async with asyncio.timeout(timeout):
-                content = await self._client.post("/chat/completions", body=body, cast_to=bytes)
+                content: bytes = await replica.client.post("/chat/completions", body=body, cast_to=bytes)
         except openai.APIStatusError as error:
-            self._ever_answered = True
+            replica.ever_answered = True
             text, headers = self._scrubbed(error.response.text), error.response.headers
-            raise failures.from_status(self._who, self._role, error.status_code, text, headers) from None
+            raise failures.from_status(who, self._role, error.status_code, text, headers) from None
         except TimeoutError:
+            limit = "timeout" if timeout == self._settings.timeout else "deadline"
             raise failures.Transient(
-                f"{self._who} took more than {self._role}.timeout, {timeout:g} s"
+                f"{who} took more than {self._role}.{limit}, {getattr(self._settings, limit):g} s"
             ) from None
         except openai.APIConnectionError as error:
-            raise failures.from_connection(self._who, error) from None
-        self._ever_answered = True
+            raise failures.from_connection(who, error) from None
+        replica.ever_answered, replica.out_until = True, 0
         return content.decode(errors="replace")
 
     def _scrubbed(self, text: str) -> str:
@@ -139,9 +169,10 @@ class ServerModel:
         return text
 
     async def aclose(self) -> None:
-        if self._client is not None:
-            await self._client.close()
-            self._client = None
+        for replica in self._replicas.all:
+            if replica.client is not None:
+                await replica.client.close()
+                replica.client = None
 
 
 def _failure(state: tenacity.RetryCallState) -> failures.Transient:

@@ -95,6 +95,15 @@ class Weights:
             return peft.PeftModel.from_pretrained(base, self.source)
 
 
+def download(name: str) -> str:
+    """Into the hub's cache, without the copies for other runtimes. It returns the folder."""
+    import huggingface_hub
+
+    wanted = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model"]
+    with _loading(name):
+        return str(huggingface_hub.snapshot_download(name, allow_patterns=wanted, ignore_patterns="onnx/*"))
+
+
 def pick_device(name: str) -> torch.device:
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":

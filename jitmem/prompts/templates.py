@@ -24,6 +24,10 @@ _ROLES: tuple[Literal["system", "user", "assistant"], ...] = ("system", "user", 
 _SUFFIXES = (".j2", ".jinja", ".jinja2")
 
 
+def is_bundled(name: str) -> bool:
+    return name in (it.name for it in _BUNDLED.iterdir() if it.is_dir())
+
+
 def _read_folder(folder: Path) -> dict[str, str]:
     paths = sorted(it for it in folder.glob("[!.]*") if it.suffix.lower() in _SUFFIXES)
     return {f"{path.stem.lower()}.j2": read_text(path) for path in paths}

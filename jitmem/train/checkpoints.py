@@ -9,6 +9,7 @@ from typing import Any
 from transformers import TrainerCallback
 
 from jitmem.models.card import CARD_FILE, Card
+from jitmem.train.ranks import on_first, together
 
 
 def step_of(checkpoint: Path | None) -> int:
@@ -23,35 +24,47 @@ def latest_checkpoint(folder: Path) -> Path | None:
     return max(filter(_is_whole, folder.glob("checkpoint-[0-9]*")), key=step_of, default=None)
 
 
-def remove_torn_checkpoints(folder: Path) -> None:
-    """Otherwise they would count towards the limit, and push a whole one out."""
-    for checkpoint in folder.glob("checkpoint-[0-9]*"):
-        if not _is_whole(checkpoint):
+def repair(out: Path) -> None:
+    """Undo what a kill left half done."""
+    # Torn checkpoints would count towards the limit, and push a whole one out.
+    for checkpoint in list(out.glob("*/checkpoint-[0-9]*")):
+        if checkpoint.parent.name in ("checkpoints", "warm_start") and not _is_whole(checkpoint):
             shutil.rmtree(checkpoint)
+    for old in out.glob(".*.old"):
+        if (folder := out / old.stem[1:]).exists():
+            shutil.rmtree(old)
+        else:
+            old.rename(folder)
 
 
 class Seal(TrainerCallback):  # type: ignore[misc]
     """Writes the curator's card last, which marks a checkpoint as whole."""
 
-    def __init__(self, card: Callable[[int], Card], barrier: Callable[[], None]) -> None:
-        self._card, self._barrier = card, barrier
+    def __init__(self, card: Callable[[int], Card]) -> None:
+        self._card = card
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._barrier()
-        if state.is_world_process_zero:
-            self._card(state.global_step).write(Path(args.output_dir) / f"checkpoint-{state.global_step}")
+        together(lambda: None)
+        folder = Path(args.output_dir) / f"checkpoint-{state.global_step}"
+        on_first(lambda: self._card(state.global_step).write(folder))
 
 
 @contextmanager
-def staged(folder: Path, ranks: Any) -> Iterator[Path]:
-    """Every rank enters. What they write inside appears as `folder` all at once."""
-    partial = folder.with_name(f".{folder.name}.partial")
-    if ranks.is_main_process:
+def staged(folder: Path) -> Iterator[Path]:
+    """Every rank enters. What they write inside takes the place of `folder` all at once."""
+    partial, old = (folder.with_name(f".{folder.name}.{ending}") for ending in ("partial", "old"))
+
+    def begin() -> None:
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir()
-    ranks.wait_for_everyone()
-    yield partial
-    ranks.wait_for_everyone()
-    if ranks.is_main_process:
+
+    def swap() -> None:
+        if folder.exists():
+            folder.rename(old)
         partial.rename(folder)
-    ranks.wait_for_everyone()
+        shutil.rmtree(old, ignore_errors=True)
+
+    on_first(begin)
+    yield partial
+    together(lambda: None)
+    on_first(swap)

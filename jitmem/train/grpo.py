@@ -1,84 +1,104 @@
 """TRL's GRPOTrainer with episodes as its reward. Every use of TRL's private methods is in this file."""
 
 import logging
-import random
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import datasets
 import torch
-from accelerate.utils import gather_object
+import transformers
 from trl import GRPOTrainer
 from trl.trainer.utils import split_tensor_dict
 
-from jitmem.config import ModelSettings
-from jitmem.models import sampling
-from jitmem.models.decoding import Decoder
-from jitmem.models.local import as_chat
 from jitmem.support.hashing import derive_seed
-from jitmem.train import shared_prompt
-from jitmem.train.examples import Example
-from jitmem.train.rollouts import Rollout, Sample
+from jitmem.train import sampler, shared_prompt
+from jitmem.train.stopwatch import Stopwatch
 
 # TRL prints a whole prompt for each step that has an unscored row. We report those rows ourselves.
 logging.getLogger("trl.trainer.grpo_trainer").addFilter(lambda record: "returned None" not in str(record.msg))
 
-_UNFILTERED = ModelSettings(temperature=1.0)
+Tokens = list[int]
+Scores = Callable[[], list[float | None]]
+"""Waits for the rewards. None is an error, which TRL leaves out of its group's mean."""
+
+
+class Groups(Protocol):
+    """What there is to train on. Groups are numbered from the start of the run."""
+
+    def __len__(self) -> int: ...
+
+    def prompts(self, groups: Sequence[int]) -> list[Tokens]: ...
+
+    def start(self, groups: Sequence[int], payloads: Sequence[Tokens]) -> Scores: ...
 
 
 class CuratorTrainer(GRPOTrainer):  # type: ignore[misc]
-    """`examples` holds one for each group, in order. `review` sees all ranks' rollouts before each update."""
-
-    def __init__(
-        self,
-        examples: Sequence[Example],
-        play: Callable[[Sequence[Sample]], list[Rollout]],
-        review: Callable[[list[Rollout]], None],
-        **arguments: Any,
-    ) -> None:
-        self._examples, self._play, self._review = examples, play, review
-        self._rollouts: list[Rollout] = []
-        rows = [{"prompt": as_chat(it.prompt), "group": group} for group, it in enumerate(examples)]
-        super().__init__(
-            reward_funcs=self.task_score, train_dataset=datasets.Dataset.from_list(rows), **arguments
-        )
+    def __init__(self, groups: Groups, stopwatch: Stopwatch, **arguments: Any) -> None:
+        rows = datasets.Dataset.from_dict({"prompt": [""] * len(groups), "group": range(len(groups))})
+        super().__init__(reward_funcs=self.task_score, train_dataset=rows, **arguments)
+        self.remove_callback(transformers.PrinterCallback)
+        self._groups, self._stopwatch = groups, stopwatch
         models = [it for it in (self.model, self.ref_model) if it is not None]
         self._sharing = self.args.per_device_train_batch_size > 1 and all(map(shared_prompt.enable, models))
+        self._entropy, self._gap = (torch.zeros(2, device=self.accelerator.device) for _ in range(2))
         # The paper's loss has no term for balancing a mixture of experts.
         self.aux_loss_enabled = False
-
-    def _sample(self, example: Example, number: int, tokens: list[int]) -> Sample:
-        return Sample(example, number, tokens, truncated=tokens[-1] not in self.eos_token_ids)
-
-    def task_score(self, completion_ids: list[list[int]], group: list[int], **_: Any) -> list[float | None]:
-        """None for an errored episode, which TRL then leaves out of its group's mean."""
-        size = self.num_generations
-        samples = [
-            self._sample(self._examples[index], index * size + row % size, tokens)
-            for row, (index, tokens) in enumerate(zip(group, completion_ids, strict=True))
-        ]
-        self._rollouts = self._play(samples)
-        self._review(gather_object(self._rollouts))
-        return [None if it.outcome is None else it.outcome.score for it in self._rollouts]
-
-    def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
-        self._reseed("step", self.state.global_step)
-        batch: dict[str, Any] = super()._generate_and_score_completions(inputs)
-        # An unscored row would still get KL, and still count in the loss's denominator.
-        mask = batch["completion_mask"]
-        mask[torch.tensor([it.outcome is None for it in self._rollouts], device=mask.device)] = 0
-        batch["num_items_in_batch"] = self.accelerator.gather(mask.sum()).sum()
-        return batch
 
     def _prepare_inputs(self, generation_batch: Any) -> Any:
         """TRL would shuffle the rows. In their own order, a micro-batch holds payloads of one prompt."""
         turn = self._step % self.args.steps_per_generation
         if turn == 0:
             batch = self._generate_and_score_completions(generation_batch)
-            self._buffered_inputs = [
-                _trimmed(it) for it in split_tensor_dict(batch, self.args.steps_per_generation)
-            ]
-        return self._buffered_inputs[turn]
+            self._buffered_inputs = split_tensor_dict(batch, self.args.steps_per_generation)
+        batch = self._buffered_inputs[turn]
+        if self.beta == 0 and not self._entropy_bonus_enabled and not batch["advantages"].any():
+            # Its gradient is zero. A token's worth of it still runs, to keep the ranks in step.
+            batch = _cut(batch | {"completion_mask": batch["completion_mask"] * 0}, prompt=2)
+        self._micro_batch = _cut(batch)
+        return self._micro_batch
+
+    def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
+        self._reseed("step", self.state.global_step)
+        self._numbers = [row["group"] for row in inputs[:: self.num_generations]]
+        self._prompts = self._groups.prompts(self._numbers)
+        self._stopwatch.lap("prompts")
+        texts = self.processing_class.batch_decode(self._prompts)
+        batch: dict[str, Any] = super()._generate_and_score_completions(
+            [{"prompt": text} for text in texts for _ in range(self.num_generations)]
+        )
+        # An unscored row would still get KL, and still count in the loss's denominator.
+        mask = batch["completion_mask"]
+        mask[torch.tensor([score is None for score in self._scores], device=mask.device)] = 0
+        batch["num_items_in_batch"] = self.accelerator.gather(mask.sum()).sum()
+        return batch
+
+    def _tokenize_prompts(self, prompts: list[Any]) -> Any:
+        """The tokens that evaluation would send. TRL's differ where a prompt begins the answer."""
+        return [prompt for prompt in self._prompts for _ in range(self.num_generations)], None, {}
+
+    def _generate_single_turn(self, prompt_ids: list[Tokens], *_: Any, **__: Any) -> Any:
+        """The episodes start here, so that they play while TRL runs the reference model."""
+        payloads, logprobs = self._sample(prompt_ids, self.num_generations)
+        self._stopwatch.lap("sampling")
+        self._await_scores = self._groups.start(self._numbers, payloads)
+        return payloads, logprobs, None
+
+    def task_score(self, **_: Any) -> list[float | None]:
+        self._stopwatch.lap("reference")
+        self._scores = self._await_scores()
+        return self._scores
+
+    def _sample(self, prompts: list[Tokens], copies: int) -> tuple[list[Tokens], list[list[float]] | None]:
+        if self.use_vllm:
+            return super()._generate_single_turn(prompts, None, {}, copies)[:2]  # type: ignore[no-any-return]
+        if not (self.is_fsdp_enabled or self.is_deepspeed_enabled):
+            return sampler.sample(self.model, prompts, self.max_completion_length, set(self.eos_token_ids))
+        # Only TRL can gather sharded weights. In one call, it would hold a whole step's cache.
+        payloads: list[Tokens] = []
+        for start in range(0, len(prompts), self.num_generations):
+            group = prompts[start : start + self.num_generations]
+            payloads += super()._generate_single_turn(group, None, {}, copies)[0]
+        return payloads, None
 
     def _get_per_token_logps_and_entropies(
         self,
@@ -99,70 +119,50 @@ class CuratorTrainer(GRPOTrainer):  # type: ignore[misc]
                     model, rows, seen, width, **named
                 )
             logps.append(scored)
-        # Entropies are asked for only in the loss, which passes one micro-batch.
+        if named.get("compute_entropy") and entropies is not None:  # The loss, on one micro-batch.
+            real, sampled = mask[:, -width:].bool(), self._micro_batch.get("sampling_per_token_logps")
+            _tally(self._entropy, entropies[real])
+            if sampled is not None:
+                _tally(self._gap, (logps[0] - sampled)[real].abs())
         return torch.cat(logps), entropies, None
 
-    def _generate_single_turn(self, prompt_ids: list[list[int]], *rest: Any, **named: Any) -> Any:
-        """In process, a group at a time: TRL would hold the cache of a whole step in memory at once."""
-        if self.use_vllm:
-            return super()._generate_single_turn(prompt_ids, *rest, **named)
-        completions: list[list[int]] = []
-        for start in range(0, len(prompt_ids), self.num_generations):
-            prompts = prompt_ids[start : start + self.num_generations]
-            if self.is_fsdp_enabled or self.is_deepspeed_enabled:  # Only TRL can gather sharded weights.
-                completions += super()._generate_single_turn(prompts, *rest, **named)[0]
-            else:
-                completions += self._decode(prompts)
-        return completions, None, None
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if "loss" in logs:
+            for name, tally in (("entropy", self._entropy), ("sampler_gap", self._gap)):
+                total, count = self.accelerator.reduce(tally, "sum")
+                self._metrics["train"][name] = [float(total / count)]
+                tally.zero_()
+        super().log(logs, start_time)
 
-    def _decode(self, prompts: list[list[int]]) -> list[list[int]]:
-        """With the decoder that evaluation uses, which reads a repeated prompt once."""
-        seeds = torch.randint(2**62, (len(prompts),)).tolist()
-        batch = [
-            sampling.Sequence(prompt, _UNFILTERED, self.max_completion_length, random.Random(seed))
-            for prompt, seed in zip(prompts, seeds, strict=True)
-        ]
-        was_training = self.model.training
-        try:
-            with torch.no_grad():
-                list(Decoder(self.model.eval(), set(self.eos_token_ids)).decode(batch, lambda _: True))
-        finally:
-            self.model.train(was_training)
-        return [sequence.output for sequence in batch]
+    def report(self, figures: dict[str, Any]) -> None:
+        """To whatever `report_to` names."""
+        transformers.Trainer.log(self, figures)
 
     def _reseed(self, *key: object) -> None:
         """So that a step draws the same, whatever came before it: a validation, or a resume."""
         torch.manual_seed(derive_seed(self.args.seed, self.accelerator.process_index, *key))
 
-    def validate(self, examples: Sequence[Example]) -> list[Rollout]:
-        """One payload and one episode for each example, with the same seeds every time."""
-        rank, ranks = self.accelerator.process_index, self.accelerator.num_processes
-        # Every rank has to generate equally often, so the last share is padded.
-        share = range(rank, len(examples) + (-len(examples) % ranks), ranks)
-        prompts = [as_chat(examples[index % len(examples)].prompt) for index in share]
-        self._reseed("validation")
-        was_training = self.model.training
-        self.model.eval()
-        completions = self._generate_single_turn(self._tokenize_prompts(prompts)[0], None, {}, 1)[0]
-        self.model.train(was_training)
-        pairs = zip(share, completions, strict=True)
-        samples = [
-            self._sample(examples[index], -1, tokens) for index, tokens in pairs if index < len(examples)
-        ]
-        rollouts: list[Rollout] = gather_object(self._play(samples))
-        return rollouts
+    def write(self, prompts: list[Tokens], *key: object) -> list[Tokens]:
+        """One payload for each prompt, outside a step. Every rank has to ask for equally many."""
+        self._reseed(*key)
+        return self._sample(prompts, 1)[0]
 
     def save_checkpoint(self) -> None:
-        """Between updates only."""
+        """Of the last update. Gradients gathered since then are not part of it."""
         self._save_checkpoint(self.model, None)
         self.callback_handler.on_save(self.args, self.state, self.control)
 
 
-def _trimmed(batch: dict[str, Any]) -> dict[str, Any]:
+def _tally(tally: torch.Tensor, values: torch.Tensor) -> None:
+    tally[0] += values.detach().nansum()
+    tally[1] += (~values.isnan()).sum()
+
+
+def _cut(batch: dict[str, Any], prompt: int | None = None) -> dict[str, Any]:
     """Without the padding that only other micro-batches need."""
-    prompt, payload = (max(int(batch[f"{it}_mask"].sum(1).max()), 1) for it in ("prompt", "completion"))
+    longest, payload = (max(int(batch[f"{it}_mask"].sum(1).max()), 1) for it in ("prompt", "completion"))
     return {
-        name: value[:, -prompt:]
+        name: value[:, -(prompt or longest) :]
         if name.startswith("prompt_")
         else value[:, :payload]
         if value.ndim > 1

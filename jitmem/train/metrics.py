@@ -1,35 +1,50 @@
 """metrics.jsonl: a row for each step and each validation."""
 
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from jitmem.config import TrainSettings
 from jitmem.eval.results import mean
-from jitmem.models.counting import add_usage
+from jitmem.models.counting import add_usage, counted
 from jitmem.support.files import write_text
 from jitmem.train.rollouts import Rollout
-from jitmem.types import Role, Usage
+from jitmem.types import Usage
 
 
 def describe(rollouts: Sequence[Rollout]) -> dict[str, Any]:
-    scored = [(it, it.outcome) for it in rollouts if it.outcome]
+    episodes = [episode for it in rollouts for episode in it.episodes]
+    scored = [(it, it.outcome) for it in episodes if it.outcome]
     return {
         "scored": len(scored),
-        "errored": len(rollouts) - len(scored),
+        "errored": len(episodes) - len(scored),
         "score": mean(outcome.score for _, outcome in scored),
         "success_rate": mean(outcome.success for _, outcome in scored),
-        "executor_steps": mean(it.steps for it, _ in scored),
+        "executor_steps": mean(len(it.trajectory.steps) for it, _ in scored),
+        "stop_reasons": dict(Counter(it.stop_reason.value for it in episodes)),
         "sample_payload": rollouts[0].payload,
     }
+
+
+def describe_by_course(rollouts: Sequence[Rollout], settings: TrainSettings) -> dict[str, Any]:
+    """For a mix. The run's own benchmark and executor are `main`."""
+    names = dict.fromkeys(it.course for it in rollouts) if settings.mix else {}
+    parts = {name or "main": describe([it for it in rollouts if it.course == name]) for name in names}
+    return {"mix": parts} if parts else {}
+
+
+def usage_of(rollouts: Sequence[Rollout]) -> dict[str, Usage]:
+    return add_usage(*(it.usage for it in rollouts))
 
 
 def tied_share(rollouts: Sequence[Rollout], group_size: int) -> float:
     """The share of groups whose rewards are all equal, and so teach nothing."""
     groups = [rollouts[start : start + group_size] for start in range(0, len(rollouts), group_size)]
-    return sum(len({it.outcome.score for it in group if it.outcome}) < 2 for group in groups) / len(groups)
+    return sum(len({it.score for it in group} - {None}) < 2 for group in groups) / len(groups)
 
 
 class Metrics:
@@ -50,10 +65,20 @@ class Metrics:
         ]
         self._save()
 
-    def add(self, kind: str, step: int, usage: Mapping[Role, Usage], **figures: Any) -> None:
+    def add(self, kind: str, step: int, usage: Mapping[Any, Usage], **figures: Any) -> None:
         used = {role: asdict(it) for role, it in usage.items()}
         self._rows.append({"kind": kind, "step": step, **figures, "usage": used})
         self._save()
+
+    @contextmanager
+    def counting(self, kind: str, step: int, *key: object) -> Iterator[None]:
+        """A row for the calls inside, if there are any, however it ends."""
+        with counted(*key) as usage:
+            try:
+                yield
+            finally:
+                if usage:
+                    self.add(kind, step, usage)
 
     def _save(self) -> None:
         if self._writes:
@@ -62,6 +87,12 @@ class Metrics:
     def rows(self, kind: str) -> list[dict[str, Any]]:
         return [row for row in self._rows if row["kind"] == kind]
 
-    def usage(self, *kinds: str) -> dict[Role, Usage]:
+    def seconds(self) -> dict[str, float]:
+        total: Counter[str] = Counter()
+        for row in self.rows("step"):
+            total.update(row["seconds"])
+        return {name: round(value, 1) for name, value in total.items()}
+
+    def usage(self, *kinds: str) -> dict[str, Usage]:
         rows = (row for kind in kinds for row in self.rows(kind))
         return add_usage(*({role: Usage(**used) for role, used in row["usage"].items()} for row in rows))

@@ -1,96 +1,114 @@
-"""Watching GRPO: logging each step, validating, and stopping when the rewards cannot be trusted."""
+"""Watching GRPO: logging each step, validating, warning, and stopping in time."""
 
-import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from transformers import TrainerCallback
 
-from jitmem.config import TrainSettings
-from jitmem.errors import Outage
-from jitmem.models.counting import add_usage
+from jitmem.config import TrainSettings, flatten
 from jitmem.support.terminal import Bar, log
-from jitmem.train.examples import Example
+from jitmem.train.curriculum import Curriculum
 from jitmem.train.grpo import CuratorTrainer
-from jitmem.train.metrics import Metrics, describe, tied_share
-from jitmem.train.rollouts import Rollout
+from jitmem.train.metrics import Metrics, describe, describe_by_course, tied_share, usage_of
+from jitmem.train.ranks import rank, together
+from jitmem.train.stopping import Stop
 
-TIED_STEPS = 5
-TIED_WARNING = (
-    f"For {TIED_STEPS} steps in a row, every group's rewards were tied, so the curator learnt nothing. "
+_TIED_STEPS = 5
+_TIED = (
+    f"For {_TIED_STEPS} steps in a row, every group's rewards were tied, so the curator learnt nothing. "
     "If the payloads in metrics.jsonl have stopped varying, lower train.learning_rate. "
     "Otherwise the tasks are too easy or too hard for this executor: change env.max_steps."
 )
-_FROM_TRL = ("loss", "kl", "entropy", "grad_norm", "learning_rate", "step_time")
+_STALE = (
+    "At step {step}, the sampler's log-probabilities were {sampler_gap:.3f} a token from the trainer's. "
+    "It is probably sampling from old or other weights, which biases the gradient. Check that vLLM "
+    "serves curator.model and receives each update, and try without vllm_enable_sleep_mode."
+)
+_LARGEST_GAP = 0.1
+_FROM_TRL = ("loss", "kl", "entropy", "sampler_gap", "grad_norm", "learning_rate")
+
+
+def warnings(steps: Sequence[dict[str, Any]]) -> list[str]:
+    found = []
+    if "T" * _TIED_STEPS in "".join("T" if row["tied_groups"] == 1 else "-" for row in steps):
+        found.append(_TIED)
+    measured = [row for row in steps if row["sampler_gap"] is not None]
+    if measured:
+        # Before the first update both hold the same weights, so that gap is only rounding.
+        limit = min(3 * measured[0]["sampler_gap"] + 0.01, _LARGEST_GAP)
+        found += [_STALE.format(**row) for row in measured if row["sampler_gap"] > limit][:1]
+    return found
 
 
 class Monitor(TrainerCallback):  # type: ignore[misc]
-    trainer: CuratorTrainer
-
     def __init__(
         self,
+        trainer: CuratorTrainer,
+        curriculum: Curriculum,
         settings: TrainSettings,
         metrics: Metrics,
-        validation: Sequence[Example],
+        stop: Stop,
         bar: Bar,
-        cancelled: threading.Event,
+        keep_if_best: Callable[[int, float], None],
     ) -> None:
-        self._settings, self._metrics, self._validation = settings, metrics, validation
-        self._bar, self._cancelled = bar, cancelled
-        self._rollouts: list[Rollout] = []
-
-    def review(self, rollouts: list[Rollout]) -> None:
-        self._rollouts = rollouts
-        self._stop_on_errors(rollouts, self.trainer.state.global_step)
-
-    def _stop_on_errors(self, rollouts: list[Rollout], step: int) -> None:
-        errors = [it.error for it in rollouts if it.error]
-        if len(errors) > self._settings.max_errors * len(rollouts):
-            self._metrics.add("overhead", step, add_usage(*(it.usage for it in rollouts)))
-            raise Outage(
-                f"{len(errors)} of {len(rollouts)} episodes ended in errors, "
-                f"more than train.max_errors allows. The first: {errors[0]}"
-            )
-        if errors and self.trainer.is_world_process_zero():
-            log.warning(
-                "%d episodes ended in errors, and are left out. The first: %s", len(errors), errors[0]
-            )
-
-    def validate_if_due(self, step: int) -> None:
-        due = step % self._settings.validate_every == 0 or step == self._settings.steps
-        if due and self._validation and all(row["step"] != step for row in self._metrics.rows("validation")):
-            self._bar.advance(0, "validating")
-            rollouts = self.trainer.validate(self._validation)
-            self._stop_on_errors(rollouts, step)
-            self._metrics.add(
-                "validation", step, add_usage(*(it.usage for it in rollouts)), **describe(rollouts)
-            )
+        self._trainer, self._curriculum, self._settings = trainer, curriculum, settings
+        self._metrics, self._stop, self._bar, self._keep_if_best = metrics, stop, bar, keep_if_best
+        self._warned: list[str] = []
+        self._beginnings: list[float] = []
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.validate_if_due(state.global_step)
+        self._validate_if_due(state.global_step)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if self._cancelled.is_set():
-            raise Outage("Training was cancelled.")
+        self._beginnings.append(time.monotonic())
+        recent = self._beginnings[-self._settings.validate_every - 1 :]
+        # There is no estimate before the first step, so every job gets somewhere.
+        longest = max((end - start for start, end in pairwise(recent)), default=None)
+        together(partial(self._stop.check, needing=longest))
+        if state.global_step in self._settings.refresh_bank_at:
+            self._curriculum.refresh_banks(self._trainer.write, state.global_step, self._bar)
+            self._beginnings = [time.monotonic()]
+        self._curriculum.stopwatch.lap("between_steps")
+
+    def on_substep_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        together(self._stop.check)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # A half-built bank must be finished by the weights that began it.
+        control.should_save |= state.global_step in self._settings.refresh_bank_at
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
         if "loss" not in logs:
             return
-        rollouts, step = self._rollouts, state.global_step
-        figures = describe(rollouts) | {name: logs.get(name) for name in _FROM_TRL}
-        figures["tied_groups"] = tied_share(rollouts, self._settings.group_size)
-        figures["payload_tokens"] = logs["completions/mean_length"]
-        self._metrics.add("step", step, add_usage(*(it.usage for it in rollouts)), **figures)
-        streaks = tied_streaks(self._metrics)
-        if streaks[-1] == TIED_STEPS > max(streaks[:-1]) and state.is_world_process_zero:
-            log.warning(TIED_WARNING)
-        self._bar.advance(note=f"reward {figures['score']:.2f}, tied groups {figures['tied_groups']:.0%}")
-        self.validate_if_due(step)
+        played, step, stopwatch = self._curriculum.rollouts, state.global_step, self._curriculum.stopwatch
+        stopwatch.lap("update")
+        ours = describe(played) | describe_by_course(played, self._settings)
+        ours["tied_groups"] = tied_share(played, self._settings.group_size)
+        ours["payload_tokens"] = logs["completions/mean_length"]
+        ours["seconds"] = stopwatch.take()
+        self._metrics.add("step", step, usage_of(played), **ours, **{it: logs.get(it) for it in _FROM_TRL})
+        self._report("", ours)
+        for warning in warnings(self._metrics.rows("step")):
+            if warning not in self._warned and state.is_world_process_zero:
+                self._warned.append(warning)
+                log.warning(warning)
+        self._bar.advance(note=f"reward {ours['score']:.2f}, tied groups {ours['tied_groups']:.0%}")
+        self._validate_if_due(step)
 
+    def _report(self, prefix: str, figures: dict[str, Any]) -> None:
+        self._trainer.report({name: it for name, it in flatten(figures, prefix).items() if it is not None})
 
-def tied_streaks(metrics: Metrics) -> list[int]:
-    """For each step, how many steps up to it had nothing but tied groups."""
-    streaks = [0]
-    for row in metrics.rows("step"):
-        streaks.append(streaks[-1] + 1 if row["tied_groups"] == 1 else 0)
-    return streaks
+    def _validate_if_due(self, step: int) -> None:
+        due = step % self._settings.validate_every == 0 or step == self._settings.steps
+        done = any(row["step"] == step for row in self._metrics.rows("validation"))
+        if due and not done and (played := self._curriculum.validate(self._trainer.write, step)):
+            figures = describe(played) | describe_by_course(played, self._settings)
+            if step:
+                self._keep_if_best(step, figures["score"])
+            self._metrics.add("validation", step, usage_of(played), **figures)
+            self._report("eval_", figures)
+            if not rank():
+                log.info("Step %d: the held-out tasks score %.3f.", step, figures["score"])

@@ -10,7 +10,13 @@ from trl import GRPOConfig
 from jitmem.config import Config, merge
 from jitmem.errors import InputError
 from jitmem.models.weights import pick_device
+from jitmem.support.extras import require
 from jitmem.support.names import nearest
+from jitmem.support.processes import world_size
+from jitmem.train import shared_prompt
+
+_LEAST_MERGED_RATE = 5e-6
+_OF_THE_MACHINE = ("fsdp", "fsdp_config", "deepspeed", "activation_checkpointing")
 
 # train.trl may not touch these: each would change what is sampled, or how a step is put together.
 _RESERVED = (
@@ -19,6 +25,7 @@ _RESERVED = (
         "mask_truncated_completions",
         "repetition_penalty",
         "generation_kwargs",
+        "chat_template_kwargs",
         "generation_batch_size",
         "steps_per_generation",
     ),
@@ -26,15 +33,23 @@ _RESERVED = (
 )
 
 
-def world_size() -> int:
-    return int(os.environ.get("WORLD_SIZE", "1"))
+def is_sharded(config: Config) -> bool:
+    by_accelerate = (os.environ.get(f"ACCELERATE_USE_{it}", "").lower() for it in ("FSDP", "DEEPSPEED"))
+    return "true" in by_accelerate or any(config.train.trl.get(it) for it in ("fsdp", "deepspeed"))
 
 
-def check_settings(config: Config) -> None:
+def micro_batch(config: Config, model: Any) -> int:
+    """`model` is the curator's transformers config."""
+    return config.train.micro_batch or (1 if shared_prompt.obstacle(model) else config.train.group_size)
+
+
+def check_settings(config: Config, processes: int, *, taught: bool) -> None:
     curator, train = config.curator, config.train
-    rows, at_once = train.tasks_per_step * train.group_size, train.micro_batch * world_size()
+    rows, at_once = train.tasks_per_step * train.group_size, (train.micro_batch or 1) * processes
+    loading = train.trl.get("model_init_kwargs")
+    dtypes = [curator.dtype, *(map(str, loading.values()) if isinstance(loading, dict) else ())]
+    half = any(it.endswith("float16") for it in dtypes) or "auto" in dtypes[1:]
     problems = {
-        "Set train.bank to the bank.db that `jitmem collect` wrote.": not (train.bank or config.memory.init),
         "Only memory.method=jitmem has a curator to train. Remove memory.method.": config.memory.method
         != "jitmem",
         "The training bank is frozen. Remove memory.frozen.": not config.memory.frozen,
@@ -43,25 +58,49 @@ def check_settings(config: Config) -> None:
         "Remove curator.temperature, curator.top_p and curator.top_k.": (
             curator.temperature != 1 or curator.top_p not in (None, 1) or curator.top_k is not None
         ),
-        "Full fine-tuning needs float32 weights: 16 bits round small updates away. "
-        "Remove curator.dtype, or set train.lora_rank.": train.lora_rank is None
-        and curator.dtype.endswith("16"),
+        "Full fine-tuning needs float32 weights: 16 bits round small updates away. Remove curator.dtype "
+        "and train.trl.model_init_kwargs.dtype, or set train.lora_rank.": half and not train.lora_rank,
+        "vLLM samples from the adapter merged into bfloat16, which rounds updates this small away. "
+        "Raise train.learning_rate to 1e-5.": (
+            train.lora_rank and train.trl.get("use_vllm") and train.learning_rate < _LEAST_MERGED_RATE
+        ),
+        "The only step would have a learning rate of 0. Set train.warmup_steps=0.": (
+            train.steps == 1 and train.warmup_steps
+        ),
+        "A teacher is only for the warm start. Set train.warm_start_examples.": (
+            taught and not train.warm_start_examples
+        ),
+        "Each step in train.refresh_bank_at must be below train.steps, or no step would use its bank.": any(
+            step >= train.steps for step in train.refresh_bank_at
+        ),
         "Training picks each process's GPU itself. Set curator.device=cuda, and choose with "
         "CUDA_VISIBLE_DEVICES.": ":" in curator.device,
-        f"train.tasks_per_step must divide among the {world_size()} processes.": train.tasks_per_step
-        % world_size(),
+        f"train.tasks_per_step must divide among the {processes} processes.": train.tasks_per_step
+        % processes,
         f"A step's {rows} payloads do not divide into passes of {at_once}. Change train.micro_batch.": rows
         % at_once,
         "There is nothing to train. Raise train.steps.": not (train.steps or train.warm_start_examples),
     }
     if found := [message for message, present in problems.items() if present]:
         raise InputError("\n".join(found))
+    known = [field.name for field in dataclasses.fields(GRPOConfig) if field.init]
+    for name in train.trl:
+        if name in _derived(config, Path(), 1, 1) or name in _RESERVED:
+            raise InputError(
+                f"train.trl.{name} cannot be set: it follows from the train and curator settings."
+            )
+        if name not in known:
+            raise InputError(
+                f"train.trl.{name} is not a setting. Did you mean train.trl.{nearest(name, known)}?"
+            )
+    if train.trl.get("use_vllm"):
+        require("vllm", "vllm", purpose="train.trl.use_vllm")
 
 
 def hardware(config: Config) -> dict[str, Any]:
     """What the warm start and GRPO have in common."""
     device = pick_device(config.curator.device).type
-    arguments = {
+    arguments: dict[str, Any] = {
         "use_cpu": device == "cpu",
         "bf16": device == "cuda" and config.curator.dtype != "float32",
         "activation_checkpointing": device == "cuda",
@@ -72,21 +111,24 @@ def hardware(config: Config) -> dict[str, Any]:
         "disable_tqdm": True,
         "save_total_limit": 2,
     }
+    if is_sharded(config):  # Otherwise each rank would hold the whole gradient between passes.
+        arguments["accelerator_config"] = {"gradient_accumulation_kwargs": {"sync_each_batch": True}}
+    arguments |= {name: value for name, value in config.train.trl.items() if name in _OF_THE_MACHINE}
     return arguments | ({"ddp_backend": "gloo"} if device == "cpu" and world_size() > 1 else {})
 
 
-def grpo_config(config: Config, checkpoints: Path, prompt_tokens: int, payload_tokens: int) -> Any:
-    train, machine = config.train, hardware(config)
+def _derived(config: Config, checkpoints: Path, at_once: int, payload_tokens: int) -> dict[str, Any]:
+    train = config.train
     rows = train.tasks_per_step * train.group_size
-    ours = {
+    return {
         "output_dir": str(checkpoints),
         "seed": train.seed,
         "max_steps": max(train.steps, 1),
         "learning_rate": train.learning_rate,
         "warmup_steps": train.warmup_steps,
         "num_generations": train.group_size,
-        "per_device_train_batch_size": train.micro_batch,
-        "gradient_accumulation_steps": rows // (train.micro_batch * world_size()),
+        "per_device_train_batch_size": at_once,
+        "gradient_accumulation_steps": rows // (at_once * world_size()),
         "num_iterations": 1,
         "beta": train.kl,
         "epsilon": train.clip,
@@ -95,12 +137,18 @@ def grpo_config(config: Config, checkpoints: Path, prompt_tokens: int, payload_t
         "top_p": 1.0,
         "top_k": 0,
         "max_completion_length": payload_tokens,
-        "chat_template_kwargs": {"enable_thinking": bool(config.curator.thinking)},
         "shuffle_dataset": False,
         "logging_steps": 1,
         "save_strategy": "steps",
         "save_steps": train.save_every,
     }
+
+
+def grpo_config(
+    config: Config, checkpoints: Path, model: Any, prompt_tokens: int, payload_tokens: int
+) -> Any:
+    train, machine = config.train, hardware(config)
+    ours = _derived(config, checkpoints, micro_batch(config, model), payload_tokens)
     half = train.lora_rank is not None and machine["bf16"]
     changeable = {
         "lr_scheduler_type": "constant_with_warmup",
@@ -113,16 +161,6 @@ def grpo_config(config: Config, checkpoints: Path, prompt_tokens: int, payload_t
         "disable_dropout": True,
         "model_init_kwargs": {"dtype": "bfloat16" if half else "float32", "device_map": None},
     }
-    known = [field.name for field in dataclasses.fields(GRPOConfig) if field.init]
-    for name in train.trl:
-        if name in ours or name in _RESERVED:
-            raise InputError(
-                f"train.trl.{name} cannot be set: it follows from the train and curator settings."
-            )
-        if name not in known:
-            raise InputError(
-                f"train.trl.{name} is not a setting. Did you mean train.trl.{nearest(name, known)}?"
-            )
     try:
         return GRPOConfig(**merge(machine, changeable, train.trl, ours))
     except (ValueError, TypeError, ImportError) as error:

@@ -1,61 +1,64 @@
 """The reward: the frozen executor plays each sampled payload, all at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from jitmem.agent.episode import Arena, play_episode
-from jitmem.errors import FatalModelError
+from jitmem.agent.episode import play_episode
+from jitmem.eval.results import mean
 from jitmem.models.counting import add_usage
-from jitmem.models.local import LocalModel
-from jitmem.support.aio import Portal, gather
-from jitmem.train.examples import Example
-from jitmem.types import Outcome, Payload, Role, Task, Usage
+from jitmem.support.aio import gather
+from jitmem.train.courses import Example
+from jitmem.types import Episode, Payload, Role, Task, Usage
 
 
 @dataclass(frozen=True)
 class Sample:
     example: Example
-    number: int
-    """Unique in the run, so that each episode gets seeds of its own."""
+    numbers: range
+    """One for each of its episodes, which gives that episode seeds of its own."""
     tokens: list[int]
-    truncated: bool
 
 
 @dataclass(frozen=True)
 class Rollout:
-    """As much of an episode as training needs. Ranks send these to each other."""
+    """A payload, and how it did. Ranks send these to each other."""
 
+    course: str
     payload: str
-    outcome: Outcome | None
-    steps: int
-    usage: dict[Role, Usage]
-    error: str | None
+    episodes: list[Episode]
+    usage: dict[str, Usage]
+
+    @property
+    def score(self) -> float | None:
+        return mean(it.outcome.score for it in self.episodes if it.outcome)
 
 
-@dataclass(frozen=True)
-class Player:
-    arena: Arena
-    curator: LocalModel
-    portal: Portal
-    seed: int
+def executor_key(course: str) -> str:
+    """Each executor of a mix is counted apart, since their prices differ."""
+    return f"executor.{course}" if course else "executor"
 
-    def play(self, samples: Sequence[Sample]) -> list[Rollout]:
-        try:
-            return self.portal.run(gather(map(self._play, samples)))
-        except FatalModelError as error:
-            # Reported as rows, so that every rank stops at the same point, with a checkpoint.
-            return [Rollout("", None, 0, {}, str(error)) for _ in samples]
 
-    async def _play(self, sample: Sample) -> Rollout:
-        example = sample.example
-        text, _ = self.curator.answer(sample.tokens, truncated=sample.truncated)
+def by_executor(usage: Mapping[Role, Usage], course: str) -> dict[str, Usage]:
+    return {executor_key(course) if role == "executor" else role: it for role, it in usage.items()}
 
-        async def recall(_: Task) -> Payload:
-            return replace(example.retrieved, text=text)
 
-        episode = await play_episode(
-            self.arena, example.task, recall, seed=self.seed, sample=sample.number, opening=example.opening
-        )
-        sampling = Usage(1, example.prompt_tokens, len(sample.tokens), 0, int(sample.truncated))
-        usage = add_usage(episode.usage, {"curator": sampling})
-        return Rollout(text, episode.outcome, len(episode.trajectory.steps), usage, episode.error)
+async def play(samples: Sequence[Sample]) -> list[Rollout]:
+    return await gather(map(_play, samples))
+
+
+async def _play(sample: Sample) -> Rollout:
+    example, course = sample.example, sample.example.course
+    arena, seed = course.setup.arena, course.setup.config.train.seed
+    truncated = len(sample.tokens) >= course.curator.output_limit and not course.curator.ends(sample.tokens)
+    text, _ = course.curator.answer(sample.tokens, truncated=truncated)
+
+    async def recall(_: Task) -> Payload:
+        return replace(example.retrieved, text=text)
+
+    episodes = await gather(
+        play_episode(arena, example.task, recall, seed=seed, sample=number, opening=example.opening)
+        for number in sample.numbers
+    )
+    sampling = Usage(1, len(example.prompt), len(sample.tokens), 0, int(truncated))
+    usage = add_usage(*(by_executor(it.usage, course.name) for it in episodes), {"curator": sampling})
+    return Rollout(course.name, text, episodes, usage)

@@ -1,239 +1,226 @@
 """One training run, from the pool to the finished curator."""
 
+import gc
 import shutil
-import threading
-from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import peft
 import torch
-import transformers
 
 from jitmem.config import Config
-from jitmem.errors import FatalModelError, InputError, Outage
+from jitmem.errors import FatalModelError, InputError, JitmemError, Outage
 from jitmem.eval.folder import RUN_FORMAT, RunFolder
-from jitmem.eval.pool import in_batches
 from jitmem.eval.results import SUMMARY, Result, priced
 from jitmem.eval.setup import Passed, Setup
-from jitmem.memory.retrieving import JitMem
 from jitmem.models.card import TRAINED_MODEL
-from jitmem.models.counting import counted
-from jitmem.models.local import LocalModel
+from jitmem.models.counting import add_usage, counted
 from jitmem.models.weights import Weights
 from jitmem.support.aio import Portal
 from jitmem.support.files import write_json
+from jitmem.support.processes import world_size
 from jitmem.support.terminal import progress
-from jitmem.train.checkpoints import Seal, latest_checkpoint, remove_torn_checkpoints, staged, step_of
-from jitmem.train.examples import Example, hold_out, make_example, schedule
+from jitmem.train import preflight
+from jitmem.train.checkpoints import Seal, latest_checkpoint, repair, step_of
+from jitmem.train.courses import open_courses
+from jitmem.train.curriculum import Curriculum
+from jitmem.train.export import BEST, Exporter, best_validation, merged
 from jitmem.train.grpo import CuratorTrainer
 from jitmem.train.metrics import Metrics
-from jitmem.train.monitor import TIED_STEPS, TIED_WARNING, Monitor, tied_streaks
+from jitmem.train.monitor import Monitor, warnings
+from jitmem.train.ranks import on_first, rank, together
 from jitmem.train.recipe import check_settings, grpo_config
-from jitmem.train.rollouts import Player
+from jitmem.train.rollouts import by_executor, executor_key
+from jitmem.train.stopping import Stop, Stopped
+from jitmem.train.teacher import BankAlone, teacher_usage
 from jitmem.train.warm_start import demonstrations, warm_start
-from jitmem.types import Role, Task, Usage
+from jitmem.types import Role, Usage
 
 
-def train(config: Config, passed: Passed, cancelled: threading.Event) -> Result:
+def train(config: Config, passed: Passed, stop: Stop) -> Result:
+    bank = config.train.bank or config.memory.init
+    if bank and config.teacher.model and not (config.train.steps or config.train.mix or passed.benchmark):
+        alone = BankAlone(bank)
+        passed = Passed(alone, None, {**(passed.models or {}), "executor": alone})
     with ExitStack() as stack:
         setup = Setup(config, "train", passed)
         portal = Portal()
         stack.callback(portal.close, setup.aclose)
-        return Training(setup, portal, stack, cancelled).finish()
+        return Training(setup, portal, stack, stop).finish()
 
 
 class Training:
-    def __init__(self, setup: Setup, portal: Portal, stack: ExitStack, cancelled: threading.Event) -> None:
-        check_settings(setup.config)
-        self._setup, self._portal, self._stack, self._cancelled = setup, portal, stack, cancelled
+    def __init__(self, setup: Setup, portal: Portal, stack: ExitStack, stop: Stop) -> None:
+        check_settings(setup.config, world_size(), taught="teacher" in setup.models)
+        self._setup, self._portal, self._stack, self._stop = setup, portal, stack, stop
         self._settings, self._out = setup.config.train, setup.out
-        curator, method = (
-            setup.models["curator"].model,
-            setup.method(setup.out / "memory", self._settings.seed),
-        )
-        if not isinstance(curator, LocalModel):
-            raise InputError("Training needs the weights, not a passed object. Set curator.model to hf:NAME.")
-        assert isinstance(method, JitMem) and setup.pool
-        self._curator, self._method = curator, method
-        stack.callback(method.close)
-        method.check(max(setup.tasks, key=lambda task: len(task.description or "")))
-
-        self._training, self._validation = hold_out(setup.tasks, self._settings)
-        held_out = {task.key for task in self._validation}
-        self._experiences = [it for it in setup.pool.experiences if it.trajectory.task.key not in held_out]
-        if not any(it.verdict.success for it in self._experiences):
-            raise InputError(
-                "train.bank holds no success outside the held-out tasks. "
-                "Collect more, with a stronger executor or executor.model=scripted:expert."
-            )
         self._checkpoints, self._start = setup.out / "checkpoints", setup.out / "start"
+        self._courses = open_courses(setup, portal, stack)
+        setup.models.get("teacher")  # Built now, so that it is checked, and part of the run's identity.
+        curator = self._courses[0].curator
+        self._weights = curator.engine.weights
         self._arguments = grpo_config(
-            setup.config, self._checkpoints, method.budget.tokens, curator.output_limit
+            setup.config,
+            self._checkpoints,
+            curator.engine.weights.config(),
+            max(course.method(0).budget.tokens for course in self._courses),
+            curator.output_limit,
         )
-        self._ranks = self._arguments.distributed_state
 
     def finish(self) -> Result:
-        main, folder = self._ranks.is_main_process, RunFolder(self._setup)
-        resuming, errors = folder.exists(), []
+        folder = RunFolder(self._setup, {it.name: it.setup for it in self._courses[1:]})
+        resuming = on_first(folder.exists)
         checks = {} if resuming else self._check_new_run()
-        self._ranks.wait_for_everyone()
-        if main:
-            self._stack.enter_context(folder.claimed())
-            remove_torn_checkpoints(self._checkpoints)
-            remove_torn_checkpoints(self._out / "warm_start")
-        self._ranks.wait_for_everyone()
-        self._metrics = Metrics(self._out / "metrics.jsonl", writes=main)
-        if not (self._out / TRAINED_MODEL).exists():
+        on_first(lambda: self._claim(folder))
+        self._metrics = Metrics(self._out / "metrics.jsonl", writes=not rank())
+        self._exporter = Exporter([it.setup for it in self._courses], self._weights, self._metrics)
+        problem: JitmemError | None = None
+        if not on_first((self._out / TRAINED_MODEL).exists):
             self._metrics.rewind(step_of(latest_checkpoint(self._checkpoints)))
             try:
-                self._metrics.add("overhead", 0, self._portal.run(self._check()) if resuming else checks)
+                self._metrics.add("overhead", 0, self._check() if resuming else checks)
                 self._train()
             except (Outage, FatalModelError) as error:
-                errors.append(str(error))
-        summary = self._summary(errors)
-        if main:
-            write_json(
-                self._out / "overhead.json", priced(self._metrics.usage("overhead"), self._setup.settings)
-            )
-            write_json(self._out / SUMMARY, summary)
-        return Result(self._out, summary if main else {**summary, "rank": self._ranks.process_index})
+                problem = error
+        summary = on_first(lambda: self._summarise(problem))
+        return Result(self._out, {**summary, "rank": rank()} if rank() else summary)
 
-    async def _check(self) -> dict[Role, Usage]:
-        with counted() as usage:
-            await self._setup.models.check(skip=("curator",))
-        return usage
+    def _claim(self, folder: RunFolder) -> None:
+        self._stack.enter_context(folder.claimed())
+        (self._out / SUMMARY).unlink(missing_ok=True)
+        repair(self._out)
 
-    def _check_new_run(self) -> dict[Role, Usage]:
+    def _check(self) -> dict[str, Usage]:
+        taught = rank() > 0 or self._start.exists()
+        skip: tuple[Role, ...] = ("curator", "teacher") if taught else ("curator",)
+
+        async def check() -> dict[str, Usage]:
+            used = []
+            for course in self._courses:
+                with counted() as usage:
+                    await course.setup.models.check(skip=skip)
+                    if self._settings.steps and not rank():
+                        await preflight.check_executor_context(course)
+                used.append(by_executor(usage, course.name))
+            return add_usage(*used)
+
+        return add_usage(*together(lambda: self._stop.wait(self._portal.start(check()))))
+
+    def _check_new_run(self) -> dict[str, Usage]:
+        together(lambda: preflight.check_memory(self._setup.config, self._weights.config(), world_size()))
         try:
-            return self._portal.run(self._check())
+            return self._check()
+        except Stopped:
+            raise
         except Outage as error:
             raise InputError(str(error)) from None
 
     def _train(self) -> None:
-        if self._ranks.is_main_process:
-            self._portal.run(self._fill_bank())
-        self._ranks.wait_for_everyone()
+        on_first(lambda: self._stop.wait(self._portal.start(self._fill_banks())))
+        if self._settings.steps:
+            on_first(lambda: preflight.check_sizes(self._courses, self._arguments))
         start = self._starting_weights()
         if self._settings.steps:
             self._grpo(start)
         else:
-            self._export(lambda folder: self._save(start.load(torch.float32), folder))
+            self._exporter.save_model(TRAINED_MODEL, 0, lambda: merged(start))
 
-    async def _fill_bank(self) -> None:
-        with counted(self._settings.seed, "bank") as usage:
-            try:
-                for batch_id, experiences in in_batches(self._experiences, 64):
-                    await self._method.learn(batch_id, experiences)
-            finally:
-                if usage:
-                    self._metrics.add("bank", 0, usage)
+    async def _fill_banks(self) -> None:
+        with self._metrics.counting("bank", 0, self._settings.seed, "bank"):
+            for course in self._courses:
+                await course.fill_bank()
 
     def _starting_weights(self) -> Weights:
         """TRL loads the reference model by path, so a warm start or an adapter has to become a folder."""
-        weights = self._curator.engine.weights
-        if not self._settings.warm_start_examples and weights.base is None:
-            return weights
-        if not self._start.exists():
-            model = _merged(weights.load(torch.float32))
+        if not self._settings.warm_start_examples and self._weights.base is None:
+            return self._weights
+        if not on_first(self._start.exists):
             if self._settings.warm_start_examples:
-                rows = demonstrations(self._setup, self._method, self._curator, self._experiences)
-                warm_start(self._setup, model, rows, self._out / "warm_start", self._ranks)
-            with staged(self._start, self._ranks) as folder:
-                self._save(model, folder)
-                if self._ranks.is_main_process:
-                    self._setup.card().write(folder)
-            if self._ranks.is_main_process:
-                shutil.rmtree(self._out / "warm_start", ignore_errors=True)
+                self._warm_start()
+                gc.collect()
+                torch.cuda.empty_cache()
+            else:
+                self._exporter.save_model(self._start.name, 0, lambda: merged(self._weights))
         return Weights.find(str(self._start))
 
-    def _examples(self, tasks: Sequence[Task]) -> dict[Task, Example]:
-        examples, distinct = {}, dict.fromkeys(tasks)
-        with progress("building prompts", len(distinct), hidden=not self._ranks.is_main_process) as bar:
-            for task in distinct:
-                examples[task] = self._portal.run(make_example(self._setup, self._method, task))
-                bar.advance()
-        return examples
+    def _warm_start(self) -> None:
+        rows = on_first(lambda: demonstrations(self._courses, self._portal, self._stop))
+        folder, model = self._out / "warm_start", merged(self._weights)
+        trainer = warm_start(self._setup.config, model, rows, folder, self._exporter.card, self._stop)
+        self._exporter.save(self._start.name, 0, trainer.save_model)
+        on_first(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+    def _trainer(self, curriculum: Curriculum, start: Weights) -> CuratorTrainer:
+        size = self._settings.lora_rank
+        lora = size and peft.LoraConfig(
+            r=size, lora_alpha=2 * size, target_modules="all-linear", task_type="CAUSAL_LM"
+        )
+        try:
+            return CuratorTrainer(
+                curriculum,
+                curriculum.stopwatch,
+                model=start.source,
+                args=self._arguments,
+                processing_class=start.tokenizer(),
+                peft_config=lora,
+                callbacks=[Seal(self._exporter.card)],
+            )
+        except (ValueError, ImportError) as error:
+            raise InputError(f"TRL could not start: {error}") from error
 
     def _grpo(self, start: Weights) -> None:
         settings, checkpoint = self._settings, latest_checkpoint(self._checkpoints)
-        tasks = schedule(self._training, settings)
-        examples = self._examples([*tasks, *self._validation])
-        rank = settings.lora_rank
-        lora = rank and peft.LoraConfig(
-            r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM"
-        )
-        player = Player(self._setup.arena, self._curator, self._portal, settings.seed)
-        with progress(
-            "GRPO", settings.steps, step_of(checkpoint), hidden=not self._ranks.is_main_process
-        ) as bar:
-            monitor = Monitor(
-                settings, self._metrics, [examples[it] for it in self._validation], bar, self._cancelled
-            )
-            try:
-                trainer = monitor.trainer = CuratorTrainer(
-                    [examples[task] for task in tasks],
-                    player.play,
-                    monitor.review,
-                    model=start.source,
-                    args=self._arguments,
-                    processing_class=start.tokenizer(),
-                    peft_config=lora,
-                    callbacks=[monitor, Seal(self._setup.card, self._ranks.wait_for_everyone)],
-                )
-            except (ValueError, ImportError) as error:
-                raise InputError(f"TRL could not start: {error}") from error
-            trainer.remove_callback(transformers.PrinterCallback)
+        curriculum = Curriculum(self._courses, self._portal, self._stop, self._metrics)
+        trainer = self._trainer(curriculum, start)
+        with progress("GRPO", settings.steps, step_of(checkpoint), hidden=rank() > 0) as bar:
+            keep = partial(self._exporter.keep_if_best, trainer.save_model)
+            trainer.add_callback(Monitor(trainer, curriculum, settings, self._metrics, self._stop, bar, keep))
             try:
                 trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-            except Outage:
-                if trainer.state.global_step > step_of(latest_checkpoint(self._checkpoints)):
+            except JitmemError:
+                if trainer.state.global_step > on_first(
+                    lambda: step_of(latest_checkpoint(self._checkpoints))
+                ):
                     trainer.save_checkpoint()
                 raise
-        if rank and self._start.exists():
-            # An adapter would point at this run's own folder, and break when that is moved.
-            last = Weights(str(latest_checkpoint(self._checkpoints)), start)
-            self._export(lambda folder: self._save(_merged(last.load(torch.float32)), folder))
+            except torch.OutOfMemoryError:
+                raise InputError(f"The GPU ran out of memory. {preflight.MEMORY_ADVICE}") from None
+        if settings.lora_rank:
+            self._exporter.merge_best(start)
+            last = Weights(str(on_first(lambda: latest_checkpoint(self._checkpoints))), start)
+            self._exporter.save_model(TRAINED_MODEL, settings.steps, lambda: merged(last))
         else:
-            self._export(lambda folder: trainer.save_model(str(folder)))
+            self._exporter.save(TRAINED_MODEL, settings.steps, trainer.save_model)
 
-    def _save(self, model: Any, folder: Path) -> None:
-        if self._ranks.is_main_process:
-            model.save_pretrained(folder)
-            self._curator.engine.tokenizer.save_pretrained(folder)
-
-    def _export(self, save: Callable[[Path], None]) -> None:
-        with staged(self._out / TRAINED_MODEL, self._ranks) as folder:
-            save(folder)
-            if self._ranks.is_main_process:
-                self._setup.card(self._settings.steps).write(folder)
-
-    def _summary(self, errors: list[str]) -> dict[str, Any]:
-        steps, settings = self._metrics.rows("step"), self._settings
+    def _summarise(self, problem: JitmemError | None) -> dict[str, Any]:
+        steps, settings, best = self._metrics.rows("step"), self._settings, best_validation(self._out)
         names = ("step", "scored", "errored", "success_rate", "score")
         validations = [{name: row[name] for name in names} for row in self._metrics.rows("validation")]
-        return {
+        prices = {str(role): it for role, it in self._setup.settings.items()}
+        prices |= {executor_key(it.name): it.setup.config.executor for it in self._courses}
+        usage = add_usage(self._metrics.usage("bank", "step", "validation"), teacher_usage(self._out))
+        payloads = settings.steps * settings.tasks_per_step * settings.group_size
+        summary = {
             "format": RUN_FORMAT,
             "command": "train",
             "complete": (self._out / TRAINED_MODEL).exists(),
+            "stopped": problem and getattr(problem, "reason", "errors"),
             "step": len(steps),
             "steps": settings.steps,
-            "planned": settings.steps * settings.tasks_per_step * settings.group_size,
+            "planned": payloads * settings.episodes_per_payload,
             "scored": sum(row["scored"] for row in steps),
             "errored": sum(row["errored"] for row in steps),
             "success_rate": validations[-1]["success_rate"] if validations else None,
             "score": validations[-1]["score"] if validations else None,
             "validations": validations,
-            "usage": priced(self._metrics.usage("bank", "step", "validation"), self._setup.settings),
-            "notes": self._setup.notes(),
-            "warnings": [TIED_WARNING] if max(tied_streaks(self._metrics)) >= TIED_STEPS else [],
-            "errors": errors,
+            BEST: best,
+            "seconds": self._metrics.seconds(),
+            "usage": priced(usage, prices),
+            "notes": list(dict.fromkeys(note for it in self._courses for note in it.setup.notes())),
+            "warnings": warnings(steps),
+            "errors": [str(problem)] if problem else [],
         }
-
-
-def _merged(model: Any) -> Any:
-    """In float32, where merging loses nothing that matters."""
-    while isinstance(model, peft.PeftModel):
-        model = model.merge_and_unload()
-    return model.requires_grad_(True)
+        write_json(self._out / "overhead.json", priced(self._metrics.usage("overhead"), prices))
+        write_json(self._out / SUMMARY, summary)
+        return summary

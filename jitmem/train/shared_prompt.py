@@ -13,8 +13,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 
 _NAME = "jitmem_shared_prompt"
-_ARCHITECTURES = ("llama", "qwen3")
-_NO_LABEL = -100
+_ARCHITECTURES = ("llama", "qwen2", "qwen3")
 
 
 def _attention(
@@ -29,10 +28,16 @@ def _attention(
     """Each branch attends to the prompt and to itself. With no segments, this is plain attention."""
     if segments is None:
         return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
+    if value.is_cuda and value.dtype == torch.float32:  # The fused float32 kernel has no grouped queries.
+        key, value = (it.repeat_interleave(query.shape[1] // it.shape[1], dim=1) for it in (key, value))
     (queries, *branch_queries), (keys, *branch_keys), (values, *branch_values) = (
         torch.split(it.to(value.dtype), list(segments), dim=2) for it in (query, key, value)
     )
-    common = {"scale": options["scaling"], "dropout_p": options["dropout"], "enable_gqa": True}
+    common = {
+        "scale": options["scaling"],
+        "dropout_p": options["dropout"],
+        "enable_gqa": key.shape[1] != query.shape[1],
+    }
     outputs = [scaled_dot_product_attention(queries, keys, values, is_causal=True, **common)]
     for own_queries, own_keys, own_values in zip(branch_queries, branch_keys, branch_values, strict=True):
         seen = torch.cat([keys, own_keys], dim=2), torch.cat([values, own_values], dim=2)
@@ -41,12 +46,29 @@ def _attention(
     return torch.cat(outputs, dim=2).transpose(1, 2).contiguous(), None
 
 
+def obstacle(config: Any, attention: str | None = None) -> str | None:
+    """Why sharing is not known to leave this model's results as they are."""
+    if config.model_type not in _ARCHITECTURES:
+        return f"sharing it is checked only for {', '.join(_ARCHITECTURES)}, and this is {config.model_type}"
+    if set(getattr(config, "layer_types", None) or ()) - {"full_attention"}:
+        return "the model has sliding-window layers"
+    if config.rope_parameters["rope_type"] in ("dynamic", "longrope"):
+        return "the model's position encoding depends on the length of the batch"
+    return None if attention in (None, "sdpa") else f"sharing it needs sdpa attention, not {attention}"
+
+
+def _drop_prompt(module: Any, arguments: Any, named: dict[str, Any], output: Any) -> None:
+    """So that the head computes logits for the payloads alone."""
+    if "segments" in named:
+        output.last_hidden_state = output.last_hidden_state[:, named["segments"][0] :]
+
+
 def enable(model: Any) -> bool:
-    """Switch the model's attention over, if that is known to leave its results as they are."""
+    """Switch the model's attention over, unless there is an obstacle."""
     config = model.config
-    full = set(getattr(config, "layer_types", None) or ()) <= {"full_attention"}
-    if config.model_type not in _ARCHITECTURES or not full or config._attn_implementation != "sdpa":
+    if obstacle(config, config._attn_implementation):
         return False
+    model.get_decoder().register_forward_hook(_drop_prompt, with_kwargs=True)
     AttentionInterface.register(_NAME, _attention)
     AttentionMaskInterface.register(_NAME, AttentionMaskInterface()["sdpa"])
     config._attn_implementation = _NAME
@@ -73,14 +95,12 @@ def score(
         position_ids=torch.cat(positions)[None].to(ids.device),
         # Any 4-D mask stops transformers from building a dense one over the row. _attention ignores it.
         attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=ids.device),
-        shift_labels=torch.cat([torch.full_like(prompt[:-1], _NO_LABEL), *payloads])[None],
+        shift_labels=torch.cat(payloads)[None],
         fused_lm_head=True,
         segments=[shared, *lengths],
     )
 
     def as_rows(values: torch.Tensor) -> torch.Tensor:
-        return torch.stack(
-            [pad(it, (0, payload_width - len(it))) for it in torch.split(values[0, shared:], lengths)]
-        )
+        return torch.stack([pad(it, (0, payload_width - len(it))) for it in torch.split(values[0], lengths)])
 
     return as_rows(output.log_probs), None if output.entropy is None else as_rows(output.entropy)

@@ -1,49 +1,83 @@
-"""The supervised warm start: given a task and other tasks' memories, write that task's own trajectory.
+"""The supervised warm start: from a task and other tasks' memories, write what a teacher wrote.
 
-A tiny curator does not know what a useful briefing looks like, and GRPO alone rarely finds out.
+With no teacher, write that task's own trajectory. A tiny curator does not know what a useful briefing
+looks like, and GRPO alone rarely finds out.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import transformers
 
-from jitmem.eval.setup import Setup
-from jitmem.memory.retrieving import JitMem
-from jitmem.models.local import LocalModel
+from jitmem.config import Config
+from jitmem.models.card import Card
 from jitmem.prompts import Recollection
+from jitmem.support.aio import Portal
 from jitmem.support.hashing import digest
+from jitmem.support.processes import world_size
 from jitmem.support.terminal import Bar, progress
 from jitmem.train.checkpoints import Seal, latest_checkpoint, step_of
-from jitmem.train.recipe import hardware, world_size
-from jitmem.types import Experience
+from jitmem.train.courses import Course, take_turns
+from jitmem.train.ranks import rank, together
+from jitmem.train.recipe import hardware
+from jitmem.train.stopping import Stop, Stopped
+from jitmem.train.teacher import ask_teacher
+from jitmem.types import Trajectory
+
+Row = dict[str, list[int]]
 
 _EXAMPLES_IN_A_STEP = 4
 _STEPS_BETWEEN_CHECKPOINTS = 20
 _NO_LOSS = -100
 
 
-def demonstrations(
-    setup: Setup, method: JitMem, curator: LocalModel, experiences: Sequence[Experience]
-) -> list[dict[str, list[int]]]:
-    settings = setup.config.train
-    successes = [it.trajectory for it in experiences if it.verdict.success]
-    successes.sort(key=lambda it: digest(settings.seed, "warm start", it.task.key))
-    rows = []
-    for trajectory in successes[: settings.warm_start_examples]:
-        prompt = curator.encode(method.prompt(trajectory.task)[0])
+def _chosen(courses: Sequence[Course], *, taught: bool) -> list[tuple[Course, Trajectory]]:
+    settings, chosen = courses[0].setup.config.train, []
+    shares = Counter(itertools.islice(take_turns(courses), settings.warm_start_examples))
+    for course, count in shares.items():
+        usable = [it.trajectory for it in course.experiences if taught or it.verdict.success]
+        usable.sort(key=lambda it: digest(settings.seed, course.name, "warm start", it.task.key))
+        chosen += [(course, trajectory) for trajectory in usable[:count]]
+    return chosen
+
+
+def demonstrations(courses: Sequence[Course], portal: Portal, stop: Stop) -> list[Row]:
+    setup, curator = courses[0].setup, courses[0].curator
+    chosen = _chosen(courses, taught="teacher" in setup.models)
+    prompts = [course.method(0).prompt(it.task)[0] for course, it in chosen]
+    if "teacher" in setup.models:
+        asking = ask_teacher(setup.models["teacher"], prompts, setup.out, setup.config.train.seed)
+        texts = stop.wait(portal.start(asking))
+    else:
         # No curator can know what the new task's opening will show.
-        text = setup.prompts.text("trajectory.j2", memory=replace(Recollection.of(trajectory), opening=""))
-        target = curator.encode_text(text + curator.engine.tokenizer.eos_token)[: curator.output_limit]
-        rows.append({"input_ids": prompt + target, "labels": [_NO_LOSS] * len(prompt) + target})
+        texts = [
+            course.setup.prompts.text("trajectory.j2", memory=replace(Recollection.of(it), opening=""))
+            for course, it in chosen
+        ]
+    rows = []
+    for messages, text in zip(prompts, texts, strict=True):
+        if text:
+            prompt = curator.encode(messages)
+            target = curator.encode_text(text + curator.engine.tokenizer.eos_token)[: curator.output_limit]
+            rows.append({"input_ids": prompt + target, "labels": [_NO_LOSS] * len(prompt) + target})
     return rows
 
 
-class _Progress(transformers.TrainerCallback):  # type: ignore[misc]
-    def __init__(self, bar: Bar) -> None:
-        self._bar = bar
+class _Watch(transformers.TrainerCallback):  # type: ignore[misc]
+    def __init__(self, bar: Bar, stop: Stop) -> None:
+        self._bar, self._stop = bar, stop
+        self.stopped: Stopped | None = None
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        try:
+            together(partial(self._stop.check, needing=0))
+        except Stopped as stopped:
+            self.stopped, control.should_save, control.should_training_stop = stopped, True, True
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
         if "loss" in logs:
@@ -51,24 +85,29 @@ class _Progress(transformers.TrainerCallback):  # type: ignore[misc]
 
 
 def warm_start(
-    setup: Setup, model: Any, rows: list[dict[str, list[int]]], checkpoints: Path, ranks: Any
-) -> None:
-    """One pass over the rows. It trains all of `model`'s weights, in place."""
+    config: Config, model: Any, rows: list[Row], checkpoints: Path, card: Callable[[], Card], stop: Stop
+) -> Any:
+    """One pass over the rows, on all of `model`'s weights. It returns the trainer, which can save them."""
     accumulation = max(_EXAMPLES_IN_A_STEP // world_size(), 1)
     arguments = transformers.TrainingArguments(
-        **hardware(setup.config),
+        **hardware(config),
         output_dir=str(checkpoints),
-        seed=setup.config.train.seed,
+        seed=config.train.seed,
         num_train_epochs=1,
-        learning_rate=setup.config.train.warm_start_learning_rate,
+        learning_rate=config.train.warm_start_learning_rate,
         per_device_train_batch_size=1,
         gradient_accumulation_steps=accumulation,
         logging_steps=1,
         save_steps=_STEPS_BETWEEN_CHECKPOINTS,
     )
     checkpoint, steps = latest_checkpoint(checkpoints), -(-len(rows) // (accumulation * world_size()))
-    with progress("warm start", steps, step_of(checkpoint), hidden=not ranks.is_main_process) as bar:
-        callbacks = [_Progress(bar), Seal(lambda _: setup.card(), ranks.wait_for_everyone)]
-        trainer = transformers.Trainer(model=model, args=arguments, train_dataset=rows, callbacks=callbacks)
+    with progress("warm start", steps, step_of(checkpoint), hidden=rank() > 0) as bar:
+        watch = _Watch(bar, stop)
+        trainer = transformers.Trainer(
+            model=model, args=arguments, train_dataset=rows, callbacks=[watch, Seal(lambda _: card())]
+        )
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    if watch.stopped:
+        raise watch.stopped
+    return trainer

@@ -49,6 +49,7 @@ class WebShop:
         if engine not in (None, "fast"):
             raise InputError(f"env.engine={engine} is unknown. WebShop has one engine, fast.")
         self._root = data_folder(data)
+        self.needs_full_data = self._options.catalogue == "full"
         self._loaded: Shop | None = None
         self._loading = threading.Lock()
         size = self._options.catalogue + (f"-{self._options.products}" if self._options.products else "")

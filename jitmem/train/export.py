@@ -1,0 +1,109 @@
+"""What a run leaves for use: the finished curator and the best one, as plain models with a model card."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import yaml
+
+from jitmem.config import flatten
+from jitmem.eval.setup import Setup
+from jitmem.models.card import Card
+from jitmem.models.weights import Weights
+from jitmem.support.files import write_json, write_text
+from jitmem.train.checkpoints import staged
+from jitmem.train.metrics import Metrics
+from jitmem.train.ranks import on_first
+
+BEST = "best"
+_VALIDATION = "validation.json"
+
+
+def merged(weights: Weights) -> Any:
+    """In float32, where merging loses nothing that matters."""
+    model = weights.load(torch.float32)
+    while isinstance(model, peft.PeftModel):
+        model = model.merge_and_unload()
+    return model.requires_grad_(True)
+
+
+def best_validation(out: Path) -> dict[str, Any] | None:
+    path = out / BEST / _VALIDATION
+    return json.loads(path.read_text()) if path.exists() else None
+
+
+class Exporter:
+    """Every rank calls each method."""
+
+    def __init__(self, setups: Sequence[Setup], base: Weights, metrics: Metrics) -> None:
+        self._setups, self._base, self._metrics, self._out = setups, base, metrics, setups[0].out
+
+    def card(self, step: int = 0) -> Card:
+        cards = [setup.card(step) for setup in self._setups]
+        return replace(
+            cards[0],
+            executor=", ".join(dict.fromkeys(it.executor for it in cards)) if step else "none",
+            templates={name: texts for it in cards for name, texts in it.templates.items()},
+            notes=list(dict.fromkeys(note for it in cards for note in it.notes)),
+        )
+
+    def save(self, name: str, step: int, write: Callable[[str], object], score: float | None = None) -> None:
+        with staged(self._out / name) as folder:
+            write(str(folder))
+            on_first(lambda: self._describe(folder, step, score))
+
+    def save_model(self, name: str, step: int, model: Callable[[], Any], score: float | None = None) -> None:
+        self.save(name, step, lambda folder: on_first(lambda: model().save_pretrained(folder)), score)
+
+    def keep_if_best(self, write: Callable[[str], object], step: int, score: float) -> None:
+        best = on_first(lambda: best_validation(self._out))
+        if best is None or score > best["score"]:
+            self.save(BEST, step, write, score)
+
+    def merge_best(self, start: Weights) -> None:
+        best, folder = on_first(lambda: best_validation(self._out)), self._out / BEST
+        if best and on_first((folder / "adapter_config.json").exists):
+            self.save_model(BEST, best["step"], lambda: merged(Weights(str(folder), start)), best["score"])
+
+    def _describe(self, folder: Path, step: int, score: float | None) -> None:
+        self._base.tokenizer().save_pretrained(folder)
+        write_text(folder / "README.md", self._model_card(self.card(step), score))
+        if score is not None:
+            write_json(folder / _VALIDATION, {"step": step, "score": score})
+        self.card(step).write(folder)
+
+    def _model_card(self, card: Card, score: float | None) -> str:
+        config, base = self._setups[0].config, self._base.source
+        header: dict[str, Any] = {"library_name": "transformers", "tags": ["jitmem", "memory-curator"]}
+        header |= {} if Path(base).is_dir() else {"base_model": base}
+        recipe = config.train.model_dump(mode="json", exclude={"bank", "mix", "trl"})
+        facts = {
+            "base model": Path(base).name if Path(base).is_dir() else base,
+            "benchmarks": list(card.templates),
+            "executor": card.executor,
+            "teacher": config.teacher.model,
+            "GRPO updates": card.step,
+            "notes": card.notes,
+            "settings": flatten(card.settings | {"train": recipe}),
+        }
+        scores = {
+            it["step"]: it["score"] for it in self._metrics.rows("validation") if it["step"] <= card.step
+        }
+        scores |= {} if score is None else {card.step: score}
+        lines = [
+            f"---\n{yaml.safe_dump(header)}---\n",
+            "# A jitmem curator\n",
+            "It reads a task and retrieved trajectories, and writes a briefing for a frozen executor.",
+            "Use it as `curator.model=hf:FOLDER`. Its prompts are in curator.json.",
+            "The base model's licence applies.\n",
+            # Indented, so that no name can end the block.
+            *(f"    {line}" for line in yaml.safe_dump(facts, sort_keys=False).splitlines()),
+        ]
+        if scores:
+            lines += ["\nOn held-out training tasks, at temperature 1. This is not a test result.\n"]
+            lines += ["| step | score |", "|---|---|", *(f"| {at} | {it:.3f} |" for at, it in scores.items())]
+        return "\n".join(lines) + "\n"

@@ -1,0 +1,191 @@
+"""Stock GRPOTrainer and ours, on the same random model, prompts, payloads and rewards."""
+
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import datasets
+import peft
+import tokenizers
+import torch
+import transformers
+from trl import GRPOTrainer
+
+import jitmem
+from jitmem.train.grpo import CuratorTrainer
+from jitmem.train.recipe import grpo_config
+from jitmem.train.stopwatch import Stopwatch
+
+_FIELDS = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads")
+_FIELDS += ("num_key_value_heads", "head_dim", "vocab_size")
+SHAPES = {
+    "tiny": (2, 32, 64, 4, 2, 8, 64),
+    # Its head is about as large a share of the weights as Qwen3-8B's.
+    "small": (4, 256, 768, 4, 2, 64, 1024),
+    "qwen3-0.6b": (28, 1024, 3072, 16, 8, 128, 151936),
+    "qwen3-1.7b": (28, 2048, 6144, 16, 8, 128, 151936),
+    "qwen3-8b": (36, 4096, 12288, 32, 8, 128, 151936),
+}
+transformers.logging.set_verbosity_error()
+
+
+def write_model(folder: Path, shape: str, architecture: str = "Qwen3") -> Path:
+    """Token n is the word <n>. The end token is outside the model's vocabulary, so it is never sampled."""
+    sizes = dict(zip(_FIELDS, SHAPES[shape], strict=True))
+    end = sizes["vocab_size"]
+    backend = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({f"<{it}>": it for it in range(end + 1)}, "<0>")
+    )
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend)
+    tokenizer.pad_token, tokenizer.eos_token = "<0>", f"<{end}>"
+    tokenizer.save_pretrained(folder)
+    config = getattr(transformers, f"{architecture}Config")(
+        **sizes, max_position_embeddings=40960, bos_token_id=None, eos_token_id=end
+    )
+    torch.manual_seed(0)
+    transformers.logging.disable_progress_bar()
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return folder
+
+
+@dataclass(frozen=True)
+class Work:
+    """Each step has `groups` prompts, with `payloads` payloads each. Uneven lengths are drawn up to these."""
+
+    prompt: int
+    payload: int
+    payloads: int = 8
+    groups: int = 1
+    steps: int = 2
+    uneven: bool = False
+
+    def __len__(self) -> int:
+        return self.groups * self.steps
+
+    def _tokens(self, key: object, most: int) -> list[int]:
+        rng = random.Random(str(key))
+        return rng.choices(range(1, 64), k=rng.randint(2, most) if self.uneven else most)
+
+    def prompts(self, groups: Sequence[int]) -> list[list[int]]:
+        return [self._tokens(group, self.prompt) for group in groups]
+
+    def answers(self, prompts: Sequence[list[int]]) -> list[list[int]]:
+        return [self._tokens((it, row % self.payloads), self.payload) for row, it in enumerate(prompts)]
+
+    def start(self, groups: Sequence[int], payloads: Sequence[list[int]]) -> Callable[[], list[float]]:
+        return lambda: reward(payloads)
+
+
+def reward(completion_ids: Sequence[list[int]], **_: Any) -> list[float]:
+    return [sum(tokens) % 7 / 7 for tokens in completion_ids]
+
+
+@dataclass
+class Record(transformers.TrainerCallback):
+    """Of the last step, by when the policy has left the reference. Times are for every step."""
+
+    seconds: dict[str, dict[int, float]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(float))
+    )
+    logps: dict[Any, torch.Tensor] = field(default_factory=dict)
+    gradient: torch.Tensor = field(default_factory=torch.Tensor)
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.logps.clear()
+
+    def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        self.gradient = torch.cat([it.grad.flatten().cpu() for it in model.parameters() if it.requires_grad])
+
+    def fastest(self, *parts: str) -> float:
+        return min(sum(self.seconds[part][step] for part in parts) for step in self.seconds["step"])
+
+    def errors(self, stock: "Record") -> dict[str, float]:
+        """Relative, in the Euclidean norm."""
+        ours, theirs = (torch.cat([it.logps[key] for key in stock.logps]) for it in (self, stock))
+        return {
+            "logprob_error": float((ours - theirs).norm() / theirs.norm()),
+            "gradient_error": float((self.gradient - stock.gradient).norm() / stock.gradient.norm()),
+        }
+
+
+class _Watched:
+    """Times a trainer's parts, and puts the fixed payloads in place of those that it sampled."""
+
+    work: Work
+    record: Record
+    state: Any
+
+    def _timed(self, part: str, function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+        watch, step = Stopwatch(), self.state.global_step
+        watch.lap("")
+        start, result = time.perf_counter(), function(*arguments, **named)
+        watch.lap("")
+        self.record.seconds[part][step] += time.perf_counter() - start
+        return result
+
+    def training_step(self, *arguments: Any) -> Any:
+        return self._timed("step", super().training_step, *arguments)
+
+    def _get_per_token_logps_and_entropies(
+        self, model: Any, ids: Any, mask: Any, width: int, **named: Any
+    ) -> Any:
+        part = "forward" if torch.is_grad_enabled() else "reference"
+        result = self._timed(
+            part, super()._get_per_token_logps_and_entropies, model, ids, mask, width, **named
+        )
+        for row, seen, logps in zip(ids, mask.bool(), result[0], strict=True):
+            self.record.logps[part, *row[seen].tolist()] = logps[seen[-width:]].detach().float().cpu()
+        return result
+
+
+class _Stock(_Watched, GRPOTrainer):
+    def _generate_single_turn(self, prompts: Any, *arguments: Any, **named: Any) -> Any:
+        super()._generate_single_turn(prompts, *arguments, **named)
+        return self.work.answers(prompts), None, None
+
+
+class _Ours(_Watched, CuratorTrainer):
+    def _sample(self, prompts: Any, copies: int) -> Any:
+        super()._sample(prompts, copies)
+        return self.work.answers(prompts), None
+
+
+def train(contender: str, model: Path, work: Work, *settings: str) -> Record:
+    """Both get jitmem's own GRPOConfig, with plain SGD. `settings` are jitmem's."""
+    config = jitmem.load_config(
+        f"train={{steps: {work.steps}, tasks_per_step: {work.groups}, group_size: {work.payloads}}}",
+        "train={learning_rate: 0.1, warmup_steps: 0, kl: 0.1}",
+        "train.trl={optim: sgd, max_grad_norm: 0, activation_checkpointing: true}",
+        *settings,
+    )
+    shape = transformers.AutoConfig.from_pretrained(model)
+    arguments = grpo_config(config, model / "out", shape, work.prompt, work.payload)
+    arguments.save_strategy, record, size = "no", Record(), config.train.lora_rank
+    common = {
+        "model": str(model),
+        "args": arguments,
+        "processing_class": transformers.PreTrainedTokenizerFast.from_pretrained(model),
+        "peft_config": size and peft.LoraConfig(r=size, target_modules="all-linear", task_type="CAUSAL_LM"),
+        "callbacks": [record],
+    }
+    torch.manual_seed(0)
+    if contender == "ours":
+        trainer: Any = _Ours(work, Stopwatch(), **common)
+    else:
+        texts = [" ".join(map("<{}>".format, it)) for it in work.prompts(range(len(work)))]
+        trainer = _Stock(
+            reward_funcs=reward, train_dataset=datasets.Dataset.from_dict({"prompt": texts}), **common
+        )
+        trainer.remove_callback(transformers.PrinterCallback)
+    trainer.work, trainer.record, backward = work, record, trainer.accelerator.backward
+    trainer.accelerator.backward = lambda *given, **named: trainer._timed(
+        "backward", backward, *given, **named
+    )
+    trainer.train()
+    record.seconds = {part: dict(times) for part, times in record.seconds.items()}
+    return record

@@ -1,0 +1,44 @@
+import json
+import sys
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+import jitmem
+from jitmem.envs.alfworld.benchmark import ALFWorld
+from tests.helpers import game_path, rows
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+TWO_RANKS = [*TORCHRUN, "--nproc-per-node=2"]
+
+
+class FoundOnTheCounter(ALFWorld):
+    """The games whose object is on a countertop, so that there is one right thing to say."""
+
+    def tasks(self, split):
+        def first_action(task):
+            return json.loads(game_path(self._root, split, task).read_text())["walkthrough"][0]
+
+        return [task for task in super().tasks(split) if "countertop" in first_action(task)]
+
+
+def train(*settings, **passed):
+    return jitmem.train_curator(jitmem.load_config(*settings), **passed)
+
+
+def steps(out, kind="step"):
+    path = Path(out) / "metrics.jsonl"
+    return [row for row in rows(path) if row["kind"] == kind] if path.exists() else []
+
+
+def summary(out):
+    return json.loads((Path(out) / "summary.json").read_text())
+
+
+def weights(folder):
+    return load_file(next(Path(folder).glob("*model.safetensors")))
+
+
+def same_weights(left, right):
+    return all(torch.equal(value, weights(right)[name]) for name, value in weights(left).items())

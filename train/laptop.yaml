@@ -1,0 +1,20 @@
+# Learning on a CPU, on the official games. docs/laptop.md has the commands and the result.
+# The executor is a script that searches where its payload says. With 12 steps, that decides the game.
+env:
+  name: alfworld
+  max_steps: 12
+executor:
+  model: scripted:searcher
+curator:
+  model: hf:HuggingFaceTB/SmolLM2-135M-Instruct
+  max_tokens: 24
+prompts: jitmem/prompts/tiny
+train:
+  steps: 120
+  tasks_per_step: 8
+  learning_rate: 1.0e-5
+  warmup_steps: 3
+  kl: 0  # There is then no reference model, and tied groups cost nothing to update on.
+  validation_tasks: 128
+  validate_every: 20
+  save_every: 10
