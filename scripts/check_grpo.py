@@ -24,14 +24,21 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("settings", nargs="*")
     parser.add_argument("--tolerance", type=float, default=1e-5)
+    parser.add_argument("--ours", action="append", default=[], help="a setting that stock does not get")
     args = parser.parse_args()
     work, passed = Work(prompt=60, payload=20, payloads=4, groups=4, uneven=True), True
     scratch = tempfile.TemporaryDirectory()
     # Before the ranks meet, since only the first saves a model after that.
     models = {name: write_model(Path(scratch.name, name), "tiny", name) for name in dict(CASES)}
-    for architecture, settings in CASES:
-        every = ["curator.device=cpu", *settings, *args.settings]
-        stock, ours = (train(it, models[architecture], work, *every) for it in ("stock", "ours"))
+    # Stock goes first, since FSDP stays switched on for the rest of a process.
+    records = [
+        [
+            train(who, models[name], work, "curator.device=cpu", *case, *args.settings, *own)
+            for name, case in CASES
+        ]
+        for who, own in (("stock", []), ("ours", args.ours))
+    ]
+    for (architecture, settings), stock, ours in zip(CASES, *records, strict=True):
         errors = ours.errors(stock)
         passed &= all(error < args.tolerance for error in errors.values())
         sys.stdout.write(json.dumps({"architecture": architecture, "settings": settings, **errors}) + "\n")

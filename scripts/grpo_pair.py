@@ -31,6 +31,7 @@ SHAPES = {
     "qwen3-8b": (36, 4096, 12288, 32, 8, 128, 151936),
 }
 transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
 
 
 def write_model(folder: Path, shape: str, architecture: str = "Qwen3") -> Path:
@@ -48,7 +49,6 @@ def write_model(folder: Path, shape: str, architecture: str = "Qwen3") -> Path:
         **sizes, max_position_embeddings=40960, bos_token_id=None, eos_token_id=end
     )
     torch.manual_seed(0)
-    transformers.logging.disable_progress_bar()
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     return folder
 
@@ -99,7 +99,9 @@ class Record(transformers.TrainerCallback):
         self.logps.clear()
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
-        self.gradient = torch.cat([it.grad.flatten().cpu() for it in model.parameters() if it.requires_grad])
+        parts = [it.grad for it in model.parameters() if it.requires_grad]
+        whole = (it.full_tensor() if hasattr(it, "full_tensor") else it for it in parts)
+        self.gradient = torch.cat([it.flatten().cpu() for it in whole])
 
     def fastest(self, *parts: str) -> float:
         return min(sum(self.seconds[part][step] for part in parts) for step in self.seconds["step"])

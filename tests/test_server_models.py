@@ -1,8 +1,11 @@
 import asyncio
+import ssl
+import sys
 import time
 from email.utils import formatdate
 
 import pytest
+import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,7 +15,7 @@ from jitmem.models.limits import Limits
 from jitmem.models.roster import Roster
 from jitmem.models.thinking import split_thinking
 from jitmem.types import Message, Request, ToolCall, Usage
-from tests.server import DROP, completion
+from tests.server import DROP, Server, completion
 
 HELLO = (Message("user", "hello"),)
 
@@ -275,3 +278,35 @@ def test_the_check_names_a_wrong_reasoning_parser_and_a_rejected_parameter(serve
         check(server, "openai", temperature=0.5)
     with pytest.raises(InputError, match="reasoning_effort"):
         check(server, "openai", thinking=False)
+
+
+def test_a_proxy_from_the_environment_is_used_unless_the_host_is_exempt(server, monkeypatch):
+    with Server() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "")
+        call(server)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        call(server)
+    assert [path for path, _ in proxy.seen] == [f"{server.url}/chat/completions"] and len(server.seen) == 1
+
+
+def test_a_redirect_takes_no_key_elsewhere(server):
+    with Server() as elsewhere:
+        in_turn(server, (307, {}, {"Location": f"{elsewhere.url}/chat/completions"}))
+        with pytest.raises(FatalModelError, match="final address"):
+            call(server)
+    assert not elsewhere.seen
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only OpenSSL reads SSL_CERT_FILE")
+def test_https_needs_a_certificate_that_the_system_trusts(tmp_path, monkeypatch):
+    authority, context, secure = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Server()
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    secure.socket = context.wrap_socket(secure.socket, server_side=True)
+    secure.url = secure.url.replace("http", "https")
+    with secure:
+        with pytest.raises(Outage, match="CERTIFICATE_VERIFY_FAILED"):
+            call(secure, retries=0)
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert call(secure).text

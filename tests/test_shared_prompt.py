@@ -19,7 +19,7 @@ from jitmem.train import sampler, shared_prompt
 from jitmem.train.grpo import CuratorTrainer
 from tests import tiny
 from tests.helpers import ROOT, cli
-from tests.training import TWO_RANKS, FoundOnTheCounter, steps, train, weights
+from tests.training import FSDP_ON_CPU, TWO_RANKS, FoundOnTheCounter, steps, train, weights
 
 # When one of these changes, read TRL's new version against train/grpo.py, and then update the hash.
 TRL_METHODS = {
@@ -43,10 +43,13 @@ def test_trls_private_methods_are_the_ones_that_we_wrote_against():
     assert found == TRL_METHODS
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_log_probabilities_and_gradients_match_stock_grpo(ranks):
-    launcher = TWO_RANKS if ranks == 2 else [sys.executable]
-    done = subprocess.run([*launcher, ROOT / "scripts/check_grpo.py"], capture_output=True, text=True)
+@pytest.mark.parametrize(
+    ("ranks", "launcher", "ours"),
+    [(1, [sys.executable], []), (2, TWO_RANKS, []), (2, FSDP_ON_CPU, ["--ours=train.trl.fsdp=true"])],
+    ids=["one rank", "two ranks", "sharded"],
+)
+def test_log_probabilities_and_gradients_match_stock_grpo(ranks, launcher, ours):
+    done = subprocess.run([*launcher, ROOT / "scripts/check_grpo.py", *ours], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     cases = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
     assert len(cases) == 5 * ranks and {it["architecture"] for it in cases} >= {"Qwen3", "Llama"}

@@ -15,9 +15,9 @@ import jitmem
 from jitmem.errors import InputError
 from jitmem.train import preflight, sampler
 from jitmem.train.checkpoints import repair
-from tests.helpers import cli, evaluate, start, wait_for
+from tests.helpers import ROOT, cli, evaluate, start, wait_for
 from tests.server import prompt_of
-from tests.training import TWO_RANKS, same_weights, steps, summary, train
+from tests.training import FSDP_ON_CPU, TWO_RANKS, same_weights, steps, summary, train
 
 
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(recipe):
@@ -85,6 +85,16 @@ def test_two_ranks_killed_and_resumed_reach_the_weights_of_an_unbroken_run(recip
     assert summary("killed")["scored"] == 192 and {it["scored"] for it in steps("killed", "validation")} == {
         5
     }
+
+
+def test_fsdp_resumes_to_the_weights_of_an_unbroken_run(recipe):
+    command = [*FSDP_ON_CPU, ROOT / "jitmem/__main__.py", "train", *recipe, "train.trl.fsdp=true", "out=out"]
+    subprocess.run([*command, "train.warm_start_examples=4"], check=True, timeout=300)
+    Path("out/model").rename("unbroken")
+    shutil.rmtree("out/checkpoints/checkpoint-4")
+    subprocess.run([*command, "train.warm_start_examples=4"], check=True, timeout=300)
+    assert same_weights("unbroken", "out/model") and not same_weights("out/start", "out/model")
+    assert Path("out/checkpoints/checkpoint-4/pytorch_model_fsdp.bin").exists()
 
 
 def served(server):
@@ -209,5 +219,5 @@ def test_lengths_that_would_spoil_the_reward_are_reported(recipe, server):
     server.script = lambda body: overflow if prompt_of(body).endswith("the the") else None
     done = cli("train", *recipe, *served(server), "train.steps=1")
     assert "overflows the executor's context" in done.output
-    done = cli("train", *recipe, "prompts=null", "memory.budget=200", "out=small")
-    assert done.exit_code == 2 and "Raise memory.budget" in done.output
+    done = cli("train", *recipe, "prompts=null", "memory.budget=200", "train.steps=1", "out=small")
+    assert "Memories were cut to fit the budget" in done.output

@@ -11,6 +11,7 @@ from tests.helpers import game_path, rows
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
 TWO_RANKS = [*TORCHRUN, "--nproc-per-node=2"]
+FSDP_ON_CPU = [*TWO_RANKS, Path(__file__).with_name("fsdp_on_cpu.py")]
 
 
 class FoundOnTheCounter(ALFWorld):

@@ -8,11 +8,13 @@ executor:
 curator:
   model: hf:HuggingFaceTB/SmolLM2-135M-Instruct
   max_tokens: 24
+memory:
+  k: 8  # With 3, copying them is as far as this curator gets, and raw retrieval does as well.
 prompts: jitmem/prompts/tiny
 train:
-  steps: 120
+  steps: 140
   tasks_per_step: 8
-  learning_rate: 1.0e-5
+  learning_rate: 6.0e-6
   warmup_steps: 3
   kl: 0  # There is then no reference model, and tied groups cost nothing to update on.
   validation_tasks: 128

@@ -25,12 +25,13 @@ _DEFAULTS: dict[str, Any] = {
     # With so few steps, where to look decides the game, and only memory knows that.
     "env": {"max_steps": 12},
     "executor": {"model": _SEARCHER},
-    "curator": {"model": "hf:HuggingFaceTB/SmolLM2-135M-Instruct", "max_tokens": 12},
+    "curator": {"model": "hf:HuggingFaceTB/SmolLM2-135M-Instruct", "max_tokens": 20},
+    "memory": {"k": 8},
     "train": {
-        "steps": 24,
-        "tasks_per_step": 4,
-        "micro_batch": 8,
-        "learning_rate": 3e-5,
+        "steps": 18,
+        "tasks_per_step": 8,
+        "learning_rate": 1e-5,
+        "kl": 0,
         "warmup_steps": 0,
         "validation_tasks": 0,
         "save_every": 6,

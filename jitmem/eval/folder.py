@@ -30,7 +30,7 @@ _OURS = (
     "best",
     "checkpoints",
 )
-_PACKAGES = ("jitmem", "openai", "numpy", "torch", "transformers", "trl", "peft", "alfworld", "textworld")
+_PACKAGES = ("jitmem", "aiohttp", "numpy", "torch", "transformers", "trl", "peft", "alfworld", "textworld")
 
 
 def as_yaml(config: Config) -> str:

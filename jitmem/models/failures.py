@@ -50,6 +50,8 @@ def from_status(who: str, role: str, status: int, body: str, headers: Mapping[st
         return Transient(message, _retry_after(headers))
     if status == 400 and _CONTENT_REFUSED.search(body):
         return Outage(message)  # One prompt's trouble, not the run's.
+    if status < 400:
+        return FatalModelError(f"{message}\nThat is a redirect. Set {role}.base_url to the final address.")
     kind = SchemaRefused if status in (400, 422) and _SCHEMA.search(body) else FatalModelError
     return kind(f"{message}\n{_FIXES.get(status, _PARAMETER_FIX).format(role=role)}")
 
@@ -59,7 +61,8 @@ def from_connection(who: str, error: BaseException) -> Transient:
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
         causes.append(cause)
     nobody_there = any(isinstance(it, ConnectionRefusedError | socket.gaierror) for it in causes)
-    detail = str(causes[-1]) or type(causes[-1]).__name__
+    # Some messages hold the proxy's address, which may hold its password.
+    detail = re.sub(r"//[^/@\s]*@", "//", str(causes[-1])) or type(causes[-1]).__name__
     return Transient(f"{who} did not answer: {detail}", nobody_there=nobody_there)
 
 

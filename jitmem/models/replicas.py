@@ -4,8 +4,8 @@ import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from jitmem.models.connection import Connection
 from jitmem.models.counting import episode_notes
 
 _SECONDS_OUT = 30
@@ -14,7 +14,7 @@ _SECONDS_OUT = 30
 @dataclass(eq=False)
 class Replica:
     url: str
-    client: Any = None
+    connection: Connection
     ever_answered: bool = False
     out_until: float = 0
 
@@ -24,8 +24,8 @@ class Replica:
 
 
 class Replicas:
-    def __init__(self, urls: Sequence[str]) -> None:
-        self.all = [Replica(url) for url in urls]
+    def __init__(self, replicas: Sequence[Replica]) -> None:
+        self.all = replicas
         self._turns = itertools.cycle(self.all)
 
     def any_up(self) -> bool:

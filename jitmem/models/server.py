@@ -1,18 +1,16 @@
 """A model behind an OpenAI-compatible server."""
 
-import asyncio
 import json
 import os
 import time
 from dataclasses import dataclass
 from typing import Any
 
-import openai
 import tenacity
 
 from jitmem.config import ModelSettings
 from jitmem.errors import InputError, Outage
-from jitmem.models import failures
+from jitmem.models import connection, failures
 from jitmem.models.limits import Limits
 from jitmem.models.providers import PROVIDERS, address, read_reply, request_body
 from jitmem.models.replicas import Replica, Replicas
@@ -21,6 +19,7 @@ from jitmem.support.terminal import log
 from jitmem.types import Reply, Request
 
 LONGEST_WAIT = 3600
+_OPENAI_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, max=30)
 
 
@@ -65,8 +64,14 @@ class ServerModel:
         self._role, self._settings, self._limits = role, settings, limits
         self._who = f"The {role} ({settings.model})"
         self._secrets = [it for it in (key, *headers.values()) if len(it) >= 6]
-        self._connection: dict[str, Any] = {"api_key": key or "none", "default_headers": headers}
-        self._replicas, self._schemas = Replicas(url.split(",")), True
+        if key and "authorization" not in map(str.lower, headers):
+            headers["Authorization"] = f"Bearer {key}"
+        if url == PROVIDERS["openai"].url:
+            headers |= {name: _secret(it, it) for name, it in _OPENAI_ACCOUNT.items() if os.environ.get(it)}
+        self._replicas = Replicas(
+            [Replica(it, connection.Connection(it, headers, settings.query)) for it in url.split(",")]
+        )
+        self._schemas = True
 
     async def complete(self, request: Request) -> Reply:
         retrying = tenacity.AsyncRetrying(
@@ -136,32 +141,20 @@ class ServerModel:
 
     async def _post(self, replica: Replica, body: dict[str, Any], timeout: float) -> str:
         who = f"The {self._role} ({self._settings.model} at {replica.url})"
-        if replica.client is None:
-            replica.client = openai.AsyncOpenAI(
-                **self._connection,
-                base_url=replica.url,
-                default_query=self._settings.query,
-                max_retries=0,
-                timeout=openai.Timeout(None, connect=20),
-                http_client=openai.DefaultAioHttpClient(),
-            )
         try:
-            # One deadline for the whole attempt: a server that trickles bytes defeats a read time-out.
-            async with asyncio.timeout(timeout):
-                content: bytes = await replica.client.post("/chat/completions", body=body, cast_to=bytes)
-        except openai.APIStatusError as error:
-            replica.ever_answered = True
-            text, headers = self._scrubbed(error.response.text), error.response.headers
-            raise failures.from_status(who, self._role, error.status_code, text, headers) from None
-        except TimeoutError:
+            status, text, headers = await replica.connection.post(body, timeout)
+        except connection.FAILURES as error:
+            if type(error) is not TimeoutError:
+                raise failures.from_connection(who, error) from None
             limit = "timeout" if timeout == self._settings.timeout else "deadline"
             raise failures.Transient(
                 f"{who} took more than {self._role}.{limit}, {getattr(self._settings, limit):g} s"
             ) from None
-        except openai.APIConnectionError as error:
-            raise failures.from_connection(who, error) from None
-        replica.ever_answered, replica.out_until = True, 0
-        return content.decode(errors="replace")
+        replica.ever_answered = True
+        if status >= 300:
+            raise failures.from_status(who, self._role, status, self._scrubbed(text), headers)
+        replica.out_until = 0
+        return text
 
     def _scrubbed(self, text: str) -> str:
         for secret in self._secrets:
@@ -170,9 +163,7 @@ class ServerModel:
 
     async def aclose(self) -> None:
         for replica in self._replicas.all:
-            if replica.client is not None:
-                await replica.client.close()
-                replica.client = None
+            await replica.connection.aclose()
 
 
 def _failure(state: tenacity.RetryCallState) -> failures.Transient:

@@ -110,17 +110,19 @@ class Curriculum:
     def refresh_banks(self, write: Write, step: int, bar: Bar) -> None:
         """Play every training task with the curator's help. Each batch commits, so a resume skips it."""
         size = self._settings.tasks_per_step * self._settings.group_size
+        needing = None  # Until a batch is done, so that every job gets somewhere.
         for course in self._courses:
             library = course.method(step).library
             for start in range(0, len(course.training), size):
                 batch_id = f"step-{step}-{start // size}"
                 if not on_first(partial(_has_batch, course, step, batch_id)):
                     bar.advance(0, f"rebuilding the bank, at task {start} of {len(course.training)}")
-                    together(partial(self._stop.check, needing=0 if start else None))
+                    together(partial(self._stop.check, needing=needing))
                     tasks = [(course, task) for task in course.training[start : start + size]]
                     played = self._try(write, tasks, step, -1 - step, course.name, batch_id)
                     self._metrics.add("bank", step, usage_of(played), **describe(played))
                     on_first(partial(self._learn, course, step, batch_id, played))
+                    needing = 0
             if not len(library):
                 raise InputError(
                     f"The bank rebuilt at step {step} holds no success. Choose another out, and train "
