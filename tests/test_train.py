@@ -200,6 +200,11 @@ def test_the_output_is_a_curator_for_any_executor_and_carries_its_settings(
         and role_of(server.requests[-1]) == "judge"
     )
 
+    served = {"curator": "vllm:moved/model", "base_url": server.url}
+    with jitmem.Memory(shutil.copy(pool, "own.db"), **served) as memory:
+        assert len(memory.recall("put a mug in shelf.").sources) == 2
+    assert server.requests[-1]["messages"][-1] == {"role": "assistant", "content": "Furniture:"}
+
     assert train(*recipe, "curator.model=hf:moved", "train.steps=1", "out=second").complete
     path = next(Path("moved/model").glob("*model.safetensors"))
     save_file({name: value + 1 for name, value in load_file(path).items()}, path)

@@ -63,7 +63,9 @@ class Memory:
         models = Roster(
             {"curator": config.curator, "judge": config.judge, "writer": config.writer}, given=given
         )
-        templates = Prompts(Profile(), config.prompts, card.templates if card else None)
+        # A curator of several benchmarks has no one prompt of its own.
+        trained = list(card.templates.values()) if card else []
+        templates = Prompts(Profile(), config.prompts, trained[0] if len(trained) == 1 else None)
 
         path = Path(bank).expanduser()
         context = MethodContext(

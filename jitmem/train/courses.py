@@ -17,7 +17,7 @@ from jitmem.models.local import LocalModel
 from jitmem.support.aio import Portal
 from jitmem.support.hashing import derive_seed
 from jitmem.train.mix import part_config
-from jitmem.types import Observation, Payload, Task
+from jitmem.types import ChatModel, Observation, Payload, Role, Task
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,9 @@ def open_courses(main: Setup, portal: Portal, stack: ExitStack) -> list[Course]:
     for name, part in settings.mix.items():
         config = part_config(main.config, name)
         # One curator, and one set of limits for an executor that stays the same. Scripts differ by benchmark.
-        shared = {role: main.models[role].model for role in ("curator", "executor") if role in main.models}
-        if part.executor or config.executor.provider == "scripted":
-            del shared["executor"]
+        shared: dict[Role, ChatModel] = {"curator": main.models["curator"].model}
+        if not part.executor and config.executor.provider != "scripted":
+            shared["executor"] = main.models["executor"].model
         benchmark = None if part.env else main.benchmark
         setups[name] = setup = Setup(config, "train", Passed(benchmark, None, shared))
         stack.callback(lambda it: portal.run(it.aclose()), setup)

@@ -170,7 +170,7 @@ class Launch:
         if failed := next((child for child in (first, *children) if child.status), None):
             self._stop.check()
             if failed.status == 2:
-                raise InputError(f"The settings were refused. {failed.tail()}")
+                raise InputError(f"The run cannot go on with these settings. {failed.tail()}")
             detail = "" if failed.status == 3 else f" A process ended with {failed.status}. {failed.tail()}"
             raise Outage(f"The run is incomplete. Run the same command again to resume.{detail}")
 

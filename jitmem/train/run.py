@@ -205,7 +205,7 @@ class Training:
             "format": RUN_FORMAT,
             "command": "train",
             "complete": (self._out / TRAINED_MODEL).exists(),
-            "stopped": problem and getattr(problem, "reason", "errors"),
+            "stopped": getattr(problem, "reason", "errors") if problem else None,
             "step": len(steps),
             "steps": settings.steps,
             "planned": payloads * settings.episodes_per_payload,

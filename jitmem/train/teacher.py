@@ -12,7 +12,7 @@ from jitmem.models.counting import counted
 from jitmem.prompts import is_bundled
 from jitmem.support.aio import gather
 from jitmem.support.terminal import log, progress
-from jitmem.types import ChatModel, Command, Env, Message, Payload, Profile, Reply, Request, Role, Task, Usage
+from jitmem.types import ChatModel, Command, Env, Message, Payload, Profile, Reply, Request, Task, Usage
 
 _JOURNAL = "teacher.db"
 
@@ -48,11 +48,11 @@ async def ask_teacher(
     return payloads
 
 
-def teacher_usage(out: Path) -> dict[Role, Usage]:
+def teacher_usage(out: Path) -> dict[str, Usage]:
     if not (out / _JOURNAL).exists():
         return {}
     with closing(Journal(out / _JOURNAL)) as journal:
-        return journal.usage("payload")
+        return {str(role): it for role, it in journal.usage("payload").items()}
 
 
 class BankAlone:
