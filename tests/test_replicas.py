@@ -3,6 +3,7 @@
 import asyncio
 import re
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -11,6 +12,7 @@ import jitmem
 from jitmem.config import ModelSettings
 from jitmem.errors import InputError
 from jitmem.models.limits import Limits
+from jitmem.models.replicas import Replica, Replicas
 from tests.helpers import evaluate, results, script
 from tests.server import Server, prompt_of
 
@@ -50,6 +52,19 @@ def test_losing_an_address_changes_no_result(settings, server, twin, fault):
     evaluate(*settings, *both, "out=both")
     released.set()
     assert twin.of("executor") and results("both") == results("alone")
+
+
+def test_an_address_that_keeps_failing_rests_longer_until_it_answers():
+    broken, sound = Replica("a", None), Replica("b", None)
+    replicas, rests = Replicas([broken, sound]), []
+    for _ in range(8):
+        assert replicas.failed(broken) and not replicas.failed(broken) and replicas.pick() is sound
+        rests.append(round(broken.out_until - time.monotonic(), -1))
+        broken.out_until = 0
+    assert rests == [30, 60, 120, 240, 480, 960, 1800, 1800]
+    broken.answered()
+    replicas.failed(broken)
+    assert broken.out_until - time.monotonic() <= 30
 
 
 def test_a_wrong_model_behind_one_address_stops_the_run_before_it_starts(settings, server, twin):

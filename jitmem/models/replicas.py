@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from jitmem.models.connection import Connection
 from jitmem.models.counting import episode_notes
 
-_SECONDS_OUT = 30
+_FIRST_REST, _LONGEST_REST = 30, 1800
 
 
 @dataclass(eq=False)
@@ -17,6 +17,11 @@ class Replica:
     connection: Connection
     ever_answered: bool = False
     out_until: float = 0
+    rests: int = 0
+    """Since it last answered. They double, or a hung server would cost every step a time-out."""
+
+    def answered(self) -> None:
+        self.out_until = self.rests = 0
 
     @property
     def is_up(self) -> bool:
@@ -41,5 +46,8 @@ class Replicas:
 
     def failed(self, replica: Replica) -> bool:
         """Rest it for a while. True if that is news, and another can take its work."""
-        was_up, replica.out_until = replica.is_up, time.monotonic() + _SECONDS_OUT
-        return was_up and self.any_up()
+        if not replica.is_up:
+            return False
+        replica.out_until = time.monotonic() + min(_FIRST_REST * 2**replica.rests, _LONGEST_REST)
+        replica.rests += 1
+        return self.any_up()

@@ -153,7 +153,7 @@ class ServerModel:
         replica.ever_answered = True
         if status >= 300:
             raise failures.from_status(who, self._role, status, self._scrubbed(text), headers)
-        replica.out_until = 0
+        replica.answered()
         return text
 
     def _scrubbed(self, text: str) -> str:
