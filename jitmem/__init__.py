@@ -11,14 +11,16 @@ from jitmem import envs, errors, types
 
 if TYPE_CHECKING:
     from jitmem.config import Config, load_config
+    from jitmem.eval.api import acollect, aevaluate, collect, evaluate
+    from jitmem.eval.compare.comparison import Comparison, compare
     from jitmem.eval.results import Result
-    from jitmem.eval.run import acollect, aevaluate, collect, evaluate
     from jitmem.memory.facade import Memory
     from jitmem.memory.methods import MethodContext
     from jitmem.train.api import atrain_curator, train_curator
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "Config",
     "Memory",
     "MethodContext",
@@ -27,6 +29,7 @@ __all__ = [
     "aevaluate",
     "atrain_curator",
     "collect",
+    "compare",
     "envs",
     "errors",
     "evaluate",
@@ -38,7 +41,8 @@ __all__ = [
 _HOMES = {
     "config": ("Config", "load_config"),
     "eval.results": ("Result",),
-    "eval.run": ("acollect", "aevaluate", "collect", "evaluate"),
+    "eval.compare.comparison": ("Comparison", "compare"),
+    "eval.api": ("acollect", "aevaluate", "collect", "evaluate"),
     "memory.facade": ("Memory",),
     "memory.methods": ("MethodContext",),
     "train.api": ("atrain_curator", "train_curator"),

@@ -46,6 +46,8 @@ class Request:
     seed: int | None = None
     max_tokens: int | None = None
     """Replaces the role's own output limit for this call."""
+    stable_through: str = ""
+    """Later calls repeat the prompt up to the end of this text, so that part is worth caching."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Usage:
     """The part of the input that came from a prefix cache."""
     truncated: int = 0
     """Calls that ended at the output limit."""
+    cache_write_tokens: int = 0
+    """The part of the input that a provider billed as written to its cache."""
 
     def __add__(self, other: "Usage") -> "Usage":
         def add(left: int | None, right: int | None) -> int | None:
@@ -71,6 +75,7 @@ class Usage:
             add(self.output_tokens, other.output_tokens),
             add(self.cached_tokens, other.cached_tokens),
             self.truncated + other.truncated,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import jitmem
 from jitmem.envs.alfworld.generate import generate
+from jitmem.models.providers import PROVIDERS
 from tests import store, tiny
 from tests.helpers import ROOT, script
 from tests.server import Server
@@ -19,8 +20,9 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
     """No test sees the developer's keys or data."""
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "GEMINI_API_KEY", "VLLM_API_KEY", "LLAMA_API_KEY"):
-        monkeypatch.delenv(name, raising=False)
+    for provider in PROVIDERS.values():
+        for name in filter(None, (provider.key_variable, provider.url_variable)):
+            monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("ALFWORLD_DATA", str(tmp_path / "no-games"))
     monkeypatch.setenv("WEBSHOP_DATA", str(tmp_path / "no-shop"))
     monkeypatch.setenv("JITMEM_CACHE", str(tmp_path / "cache"))

@@ -55,10 +55,23 @@ def _act(prompt, rng):
     return f"<think>private musing</think>Spoken plan. <action>{rng.choice(options)}</action>"
 
 
+def _shop(prompt, rng):
+    actions = prompt.partition("Admissible actions:\n")[2].splitlines()
+    if actions[0].startswith("search"):
+        return f"<action>search[{re.search('Your task: (.*)', prompt)[1]}]</action>"
+    wanted = [it for it in actions if "buy now" in it] or [it for it in actions if "[b0" in it.lower()][:3]
+    return f"<action>{rng.choice(wanted or actions)}</action>"
+
+
 def answer(body):
     prompt, role = prompt_of(body), role_of(body)
     rng = random.Random(f"{body.get('seed')}{prompt}")
-    if role == "executor":
+    if role == "executor" and "shopping online" in prompt:
+        text = _shop(prompt, rng)
+    elif role == "judge" and "product_type" in prompt:
+        marks = {"product_type": rng.random() < 0.7, "attributes": 1, "price": True, "purchase": True}
+        text = json.dumps({"reason": "drawn by lot", **marks})
+    elif role == "executor":
         text = _act(prompt, rng)
     elif role == "judge":
         text = asyncio.run(Searcher().complete(Request((Message("user", prompt),), schema={}))).text

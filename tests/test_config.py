@@ -184,7 +184,9 @@ def test_resolved_settings_resolve_to_themselves(tmp_path, command):
 
 
 @pytest.mark.parametrize(
-    "path", [it for name in ("envs", "eval") for it in sorted((ROOT / name).glob("*.yaml"))], ids=str
+    "path",
+    [*sorted(ROOT.glob("envs/*.yaml")), ROOT / "eval/alfworld.yaml", ROOT / "eval/webshop.yaml"],
+    ids=str,
 )
 def test_shipped_recipes_load(path):
     assert resolved("eval", path)["env.name"] in path.name

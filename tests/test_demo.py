@@ -19,6 +19,7 @@ def test_the_demo_runs_every_stage_on_generated_games_and_prints_what_it_measure
     for name, label in labels.items():
         won = sum(row["success"] for row in rows(Path("runs/demo") / name / "episodes.jsonl"))
         assert any(line.startswith(f"{label} {won} of 6") for line in lines)
+    assert "Training: curator" in Path("runs/demo/report.html").read_text()
     assert cli("demo", *small).stdout.splitlines()[:-1] == done.stdout.splitlines()[:-1]
 
 

@@ -40,6 +40,8 @@ class Arena:
     models: Mapping[Role, ChatModel]
     max_steps: int
     patience: int
+    stop_after: int | None = None
+    """Fewer steps than the executor is told that it has, for a preview."""
 
 
 def describe_failure(error: Exception) -> str:
@@ -71,7 +73,7 @@ async def play_episode(
                 )
                 payload = await recall(task)
                 start = Situation(task.description or "", payload.text, first, (), first, arena.max_steps)
-                stop = await _take_turns(env, await arena.executor.join(env), start, steps, arena.patience)
+                stop = await _take_turns(env, await arena.executor.join(env), start, steps, arena)
                 outcome = _checked(await env.result())
         except Exception as failure:
             stop, outcome, error = StopReason.ERROR, None, describe_failure(failure)
@@ -94,11 +96,11 @@ def _checked(outcome: Outcome) -> Outcome:
 
 
 async def _take_turns(
-    env: Env, player: Player, start: Situation, steps: list[Step], patience: int
+    env: Env, player: Player, start: Situation, steps: list[Step], arena: Arena
 ) -> StopReason:
     seen, misses = start.seen, 0
     while not seen.done:
-        if len(steps) >= start.max_steps:
+        if len(steps) >= (arena.stop_after or arena.max_steps):
             return StopReason.STEP_LIMIT
         try:
             decision = await player(replace(start, steps=tuple(steps), seen=seen))
@@ -107,7 +109,7 @@ async def _take_turns(
         if decision.action is None:
             steps.append(Step(NO_ACTION, _NO_ACTION_NOTE, decision.reasoning))
             misses += 1
-            if misses >= patience:
+            if misses >= arena.patience:
                 return StopReason.TRUNCATED if decision.truncated else StopReason.NO_ACTION
         else:
             action, misses = decision.action, 0

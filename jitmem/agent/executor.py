@@ -22,6 +22,10 @@ class Situation:
     seen: Observation
     max_steps: int
 
+    @property
+    def last_stable_text(self) -> str:
+        return self.payload.strip() or self.task
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -68,7 +72,9 @@ class ModelExecutor:
             observation=before[-1],
             actions=self._offered(now.seen),
         )
-        reply = await self.model.complete(Request(messages, tools=now.seen.tools))
+        reply = await self.model.complete(
+            Request(messages, tools=now.seen.tools, stable_through=now.last_stable_text)
+        )
         truncated = reply.finish_reason == "length"
         if reply.tool_calls:
             text = "\n".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)
@@ -89,7 +95,9 @@ class ModelExecutor:
             steps=now.steps,
             actions=choices,
         )
-        reply = await self.model.complete(Request(messages, choices=tuple(choices)))
+        reply = await self.model.complete(
+            Request(messages, choices=tuple(choices), stable_through=now.last_stable_text)
+        )
         line = reply.text.strip().partition("\n")[0]
         action = match_admissible(line, now.seen.actions) or line
         return Decision(Action(action) if action else None, reply.reasoning, reply.finish_reason == "length")

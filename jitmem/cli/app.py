@@ -1,21 +1,17 @@
-"""Commands, and how errors become messages and exit statuses."""
+"""The commands. Each imports what it needs when it runs, so that --help is quick."""
 
-import logging
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import jitmem
-from jitmem.errors import InputError, JitmemError
+from jitmem.cli import experiments
+from jitmem.cli.reporting import INCOMPLETE, DryRun, Settings, reported
+from jitmem.errors import InputError
 from jitmem.support.extras import require
-from jitmem.support.terminal import log, printable
+from jitmem.support.terminal import printable
 from jitmem.types import Command
-
-BAD_INPUT, INCOMPLETE, INTERRUPTED = 2, 3, 130
 
 app = typer.Typer(
     help="Just-in-Time Memory for LLM agents. Exit status: 0 complete, 2 bad input, 3 incomplete.",
@@ -26,42 +22,7 @@ app = typer.Typer(
 data = typer.Typer(help="Fetch or generate a benchmark's data.", no_args_is_help=True)
 app.add_typer(data, name="data")
 
-Settings = Annotated[
-    list[str] | None,
-    typer.Argument(help="YAML files, then dotted key=value overrides. Later ones win.", show_default=False),
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the resolved settings, and stop.")]
 BenchmarkName = Annotated[str, typer.Argument(help="The benchmark, such as alfworld.")]
-
-
-class _Stderr(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        label = "" if record.levelno < logging.WARNING else f"{record.levelname.capitalize()}: "
-        # Looked up each time: a live progress bar swaps sys.stderr, to print above itself.
-        print(label + printable(record.getMessage()), file=sys.stderr, flush=True)
-
-
-@contextmanager
-def _reported() -> Iterator[None]:
-    if not log.handlers:
-        log.addHandler(_Stderr())
-        log.setLevel(logging.INFO)
-        log.propagate = False
-    try:
-        yield
-    except JitmemError as error:
-        log.error("%s", error)
-        raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else INCOMPLETE) from None
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        log.error(
-            "%s. Check the path, its permissions and the free space, then run the same command again.", error
-        )
-        raise typer.Exit(BAD_INPUT) from None
-    except KeyboardInterrupt:
-        log.error("Interrupted. Run the same command again to resume.")
-        raise typer.Exit(INTERRUPTED) from None
 
 
 def _show_settings(config: "jitmem.Config", command: Command) -> None:
@@ -76,7 +37,7 @@ def _show_settings(config: "jitmem.Config", command: Command) -> None:
 
 
 def _run(command: Command, function: str, settings: list[str] | None, dry_run: bool) -> None:
-    with _reported():
+    with reported():
         from jitmem.cli.tables import show_result
 
         config = jitmem.load_config(*settings or ())
@@ -91,7 +52,7 @@ def _run(command: Command, function: str, settings: list[str] | None, dry_run: b
 @app.command()
 def demo(settings: Settings = None, dry_run: DryRun = False) -> None:
     """Run the whole pipeline on a CPU, with no key and no benchmark download."""
-    with _reported():
+    with reported():
         from jitmem.cli.demo import run_demo
 
         run_demo(jitmem.load_config(*settings or ()), dry_run=dry_run)
@@ -112,7 +73,7 @@ def train(settings: Settings = None, dry_run: DryRun = False) -> None:
 @app.command()
 def launch(settings: Settings = None, dry_run: DryRun = False) -> None:
     """Start the executor's servers, collect the bank if there is none, train, and stop the servers."""
-    with _reported():
+    with reported():
         from jitmem.train.api import require_training
 
         config = jitmem.load_config(*settings or ())
@@ -127,7 +88,7 @@ def launch(settings: Settings = None, dry_run: DryRun = False) -> None:
 @app.command()
 def fetch(settings: Settings = None, dry_run: DryRun = False) -> None:
     """Download a training recipe's models and data, for nodes with no internet."""
-    with _reported():
+    with reported():
         config = jitmem.load_config(*settings or ())
         if dry_run:
             return _show_settings(config, "train")
@@ -142,6 +103,35 @@ def fetch(settings: Settings = None, dry_run: DryRun = False) -> None:
 def evaluate(settings: Settings = None, dry_run: DryRun = False) -> None:
     """Stream the test tasks through a memory method, and report how it did."""
     _run("eval", "evaluate", settings, dry_run)
+
+
+for _command in (experiments.grid, experiments.calibrate, experiments.compare, experiments.report):
+    app.command()(_command)
+
+
+@app.command()
+def preview(
+    settings: Settings = None,
+    task: Annotated[
+        str | None, typer.Option(help="A task's id, or part of its id or text. Unset, it is the run's first.")
+    ] = None,
+) -> None:
+    """Print the exact prompts that `eval` would send for a task's first step. No model is called."""
+    with reported():
+        from jitmem.cli.tables import show_preview
+        from jitmem.eval.preview import preview
+        from jitmem.support.aio import run_sync
+
+        show_preview(run_sync(preview(jitmem.load_config(*settings or ()), task)))
+
+
+@app.command()
+def doctor(settings: Settings = None) -> None:
+    """Check the extras, the data and each configured model, and say how to fix what is wrong."""
+    with reported():
+        from jitmem.cli.doctor import run_doctor
+
+        run_doctor(jitmem.load_config(*settings or ()))
 
 
 def _data_tool(name: str, tool: str) -> Any:
@@ -163,7 +153,7 @@ def get(
     ] = False,
 ) -> None:
     """Download a benchmark's official data."""
-    with _reported():
+    with reported():
         print(printable(_data_tool(name, "download")(folder, url, full=full)))
 
 
@@ -176,7 +166,7 @@ def generate(
     valid: Annotated[int, typer.Option(min=0, max=99_999, help="Games in each validation split.")] = 120,
 ) -> None:
     """Make solvable games in the official format, with no download."""
-    with _reported():
+    with reported():
         print(
             printable(_data_tool(name, "generate")(folder.expanduser(), seed=seed, train=train, valid=valid))
         )

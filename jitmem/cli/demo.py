@@ -3,19 +3,21 @@
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Any
 
 import jitmem
-from jitmem.cli.tables import figure, say, show_result, show_table
+from jitmem.cli.tables import say, show_result, show_table
 from jitmem.config import Config, build, explicit, merge
 from jitmem.envs.alfworld.data import GAMES, GENERATED_FILE, data_folder
 from jitmem.envs.alfworld.generate import generate
 from jitmem.errors import InputError, Outage
+from jitmem.eval.compare.tables import figure, gain
 from jitmem.eval.folder import as_yaml
+from jitmem.eval.report.page import build_page
 from jitmem.eval.resolve import load_benchmark, resolve
 from jitmem.eval.results import Result
 from jitmem.support.extras import require
+from jitmem.support.files import write_text
 
 _SEARCHER = "scripted:searcher"
 _DEFAULTS: dict[str, Any] = {
@@ -97,6 +99,7 @@ class Demo:
             "trained curator": self._test("trained", trained),
         }
         _compare(f"Executor: {executor}, {self.values['env']['max_steps']} steps, {kind} games", arms)
+        tested = [result.out for result in arms.values()]
         _show_payloads(arms["untrained curator"], arms["trained curator"])
 
         say(f"\n5/5 {model} plays as executor. Stand-in: a running transcript, and only admissible actions.")
@@ -108,13 +111,16 @@ class Demo:
         raw = {"memory": {**self.frozen_bank, "method": "rag", "k": 2}}
         arms = {
             "no memory": self._test(
-                "player-none", player | {"memory": {"method": "none"}}, without=("executor",)
+                "as-executor/none", player | {"memory": {"method": "none"}}, without=("executor",)
             ),
-            "raw retrieval": self._test("player-rag", player | raw, without=("executor",)),
+            "raw retrieval": self._test("as-executor/rag", player | raw, without=("executor",)),
         }
         _compare(f"Executor: {model}, {_PLAYER_STEPS} steps, {kind} games", arms)
         for note in arms["raw retrieval"].summary["notes"]:
             say(f"Note: {note}")
+        folders = [*tested, self.out / "as-executor", self.out / "curator"]
+        write_text(self.out / "report.html", build_page(folders)[0])
+        say(f"The report, with every episode, is {self.out / 'report.html'}")
         say(f"Done in {(time.monotonic() - started) / 60:.1f} minutes. Each stage is a run in {self.out}.")
 
     def _test(self, name: str, changes: Mapping[str, Any], *, without: tuple[str, ...] = ()) -> Result:
@@ -131,31 +137,15 @@ def _whole(result: Result) -> Result:
     return result
 
 
-def _wins(result: Result) -> dict[str, float]:
-    outcomes: dict[str, list[bool]] = {}
-    for row in result.episodes:
-        outcomes.setdefault(row["task_id"], []).append(row["success"])
-    return {task: fmean(values) for task, values in outcomes.items()}
-
-
 def _compare(title: str, arms: Mapping[str, Result]) -> None:
-    """Each row against the one above, paired by game. The normal interval needs many games."""
-    rows, above = [], None
-    for label, result in arms.items():
-        wins, summary, change = _wins(result), result.summary, ""
-        if above is not None:
-            gains = [wins[task] - above[task] for task in wins]
-            change = f"{100 * fmean(gains):+.1f}"
-            change += (
-                f" ± {196 * stdev(gains) / len(gains) ** 0.5:.1f}"
-                if len(gains) >= 30
-                else " (too few games to tell)"
-            )
+    rows, results = [], list(arms.values())
+    for index, (label, result) in enumerate(arms.items()):
+        paired, summary = jitmem.compare(results[max(index - 1, 0) : index + 1]).rows[-1], result.summary
+        change = gain(*(paired[f"success_difference{end}"] for end in ("", "_low", "_high")))
         won = f"{round(summary['success_rate'] * summary['scored'])} of {summary['scored']}"
         rows.append([label, won, figure(result.success_rate), figure(summary["steps"], scale=1), change])
-        above = wins
     say(f"\n{title}")
-    show_table(["memory", "won", "success %", "steps", "against the row above (95%)"], rows)
+    show_table(["memory", "won", "success %", "steps", "against the row above [95%]"], rows)
 
 
 def _show_payloads(untrained: Result, trained: Result) -> None:

@@ -1,14 +1,13 @@
 """Results on the terminal."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
-
+from jitmem.eval.compare.tables import figure
+from jitmem.eval.preview import Preview
 from jitmem.eval.results import Result
-from jitmem.support.terminal import console, printable
+from jitmem.support.terminal import console, printable, table_text
 
 
 def say(text: str = "") -> None:
@@ -16,18 +15,7 @@ def say(text: str = "") -> None:
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for index, header in enumerate(headers):
-        table.add_column(header, justify="right" if index else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    console().print(table)
-
-
-def figure(value: float | None, spread: float | None = None, scale: float = 100) -> str:
-    if value is None:
-        return "-"
-    return f"{value * scale:.1f}" + ("" if spread is None else f" ± {spread * scale:.1f}")
+    say(f"\n{table_text(headers, rows)}\n")
 
 
 def show_result(result: Result) -> None:
@@ -62,6 +50,19 @@ def show_result(result: Result) -> None:
         say(f"Use the pool as train.bank={result.out / 'bank.db'}, or as memory.init.")
     else:
         say(f"Results are in {result.out}")
+
+
+def show_preview(preview: Preview) -> None:
+    if preview.task:
+        say(f"Task {preview.task.id}: {preview.task.description}")
+    for role, request in preview.requests.items():
+        for message in request.messages:
+            # Not through the console, which would expand tabs.
+            print(printable(f"\n===== {role}, {message.role} message\n{message.content}"))
+        for name in (it for it in ("tools", "choices", "schema") if getattr(request, it)):
+            print(f"\n===== {role}, {name}\n{json.dumps(getattr(request, name))}")
+    for note in preview.notes:
+        say(f"\nNote: {note}")
 
 
 def _show_episodes(summary: Mapping[str, Any]) -> None:
@@ -100,7 +101,7 @@ def _show_training(summary: Mapping[str, Any]) -> None:
 def _show_usage(usage: Mapping[str, Mapping[str, Any]]) -> None:
     columns = {"calls": "calls", "input_tokens": "tokens in", "cached_tokens": "of them cached"}
     columns |= {"output_tokens": "tokens out", "truncated": "truncated"}
-    if any(used["dollars"] is not None for used in usage.values()):
+    if any(used["dollars"] for used in usage.values()):
         columns["dollars"] = "dollars"
 
     def cell(value: float | None) -> str:

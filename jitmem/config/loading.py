@@ -1,8 +1,9 @@
 """From YAML files and `key=value` overrides to checked settings."""
 
+import difflib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -16,7 +17,10 @@ from jitmem.support.names import nearest
 
 S = TypeVar("S", bound=BaseModel)
 
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
 MAX_VALUES = 10_000
+PER_BENCHMARK = "per_benchmark"
 _PATHS = ("out", "prompts", "env.data", "memory.init", "train.bank")
 _OVERRIDE = re.compile(r"([\w.-]+)\s*=(.*)", re.DOTALL)
 
@@ -45,18 +49,42 @@ _Loader.add_implicit_resolver(
 _Loader.add_constructor(f"{_TAG}int", lambda _, node: int(node.value))
 
 
-def load_config(*sources: str | os.PathLike[str] | Mapping[str, Any]) -> Config:
+def load_config(*sources: Source) -> Config:
     """Read YAML files, dotted `key=value` overrides and mappings. Later ones win."""
-    merged: dict[str, Any] = {}
-    for source in sources:
-        if isinstance(source, Mapping):
-            values = source
-        elif isinstance(source, str) and (override := _OVERRIDE.fullmatch(source)):
-            values = {override[1]: _override_value(override[1], override[2])}
-        else:
-            values = _read_file(Path(source).expanduser())
-        merged = merge(merged, _nested(values, Config))
-    return build(Config, merged)
+    values = combine([as_layer(read_source(source)) for source in sources])
+    if "grid" in values:
+        raise InputError("These settings hold a grid. Run them with `jitmem grid`.")
+    return build(Config, values)
+
+
+def read_source(source: Source) -> Mapping[str, Any]:
+    if isinstance(source, Mapping):
+        return source
+    if isinstance(source, str) and (override := _OVERRIDE.fullmatch(source)):
+        return {override[1]: _override_value(override[1], override[2])}
+    return _read_file(Path(source).expanduser())
+
+
+def as_layer(values: Mapping[Any, Any]) -> dict[str, Any]:
+    layer = _nested(values, Config)
+    if (parts := layer.get(PER_BENCHMARK)) is not None:
+        if not (isinstance(parts, Mapping) and all(isinstance(it, Mapping) for it in parts.values())):
+            raise InputError(
+                f"{PER_BENCHMARK} maps a benchmark's name to settings, as in webshop.memory.k: 5."
+            )
+        layer[PER_BENCHMARK] = {str(name).lower(): _nested(it, Config) for name, it in parts.items()}
+    return layer
+
+
+def combine(layers: Sequence[Mapping[str, Any]], benchmark: str | None = None) -> dict[str, Any]:
+    """Merge layers. Each one's settings for the chosen benchmark come right after its others."""
+    name = benchmark or str(flatten(merge(*layers)).get("env.name") or Config().env.name).strip().lower()
+    merged = merge(*(part for it in layers for part in (it, (it.get(PER_BENCHMARK) or {}).get(name, {}))))
+    for other, part in (merged.pop(PER_BENCHMARK, None) or {}).items():
+        if other != name and difflib.SequenceMatcher(None, other, name).ratio() > 0.8:
+            raise InputError(f"{PER_BENCHMARK}.{other} names no benchmark. Did you mean {name}?")
+        build(Config, merge({key: merged[key] for key in part if key in merged}, part))
+    return merged
 
 
 def _override_value(key: str, text: str) -> Any:

@@ -21,7 +21,7 @@ from pydantic import (
     field_validator,
 )
 
-PROVIDERS = ("openai", "gemini", "vllm", "llamacpp", "hf", "scripted")
+PROVIDERS = ("openai", "gemini", "anthropic", "vllm", "llamacpp", "hf", "scripted")
 
 
 def _variable_name(name: str) -> str:
@@ -106,11 +106,13 @@ class Prices(Section):
     """Output tokens, thinking included."""
     cached: NonNegativeFloat | None = None
     """Cached input tokens. Unset, they cost as much as other input."""
+    cache_write: NonNegativeFloat | None = None
+    """Input tokens written to a cache. Unset, it is the input price, times 1.25 for anthropic."""
 
 
 class ModelSettings(Section):
     model: str | None = None
-    """`provider:name`. The providers are openai, gemini, vllm, llamacpp, hf and scripted."""
+    """`provider:name`. The providers are openai, gemini, anthropic, vllm, llamacpp, hf and scripted."""
     base_url: Annotated[str | None, BeforeValidator(_joined)] = None
     """The server's address, usually ending in /v1, or a list of replicas. vllm and llamacpp need it."""
     api_key_env: VariableName | None = None
@@ -120,11 +122,11 @@ class ModelSettings(Section):
     top_p: float | None = Field(None, gt=0, le=1)
     """Nucleus sampling."""
     top_k: PositiveInt | None = None
-    """Top-k sampling. Not for openai or gemini."""
+    """Top-k sampling. Not for hosted APIs."""
     max_tokens: PositiveInt = 4096
     """The output limit, thinking included."""
     thinking: bool | None = None
-    """The chat template's thinking switch. Not for openai or gemini."""
+    """The model's thinking switch. Not for openai or gemini."""
     reasoning_effort: Name | None = None
     """Sent to the server as it is."""
     concurrency: PositiveInt | None = None
@@ -216,6 +218,8 @@ class MemorySettings(Section):
     """`jitmem` curates what is retrieved, `rag` pastes it, and `none` gives nothing."""
     k: NonNegativeInt = 3
     """Trajectories to retrieve. With 0, the curator is still called."""
+    words: PositiveInt | None = None
+    """Ask the curator for at most this many words, and cut off any more."""
     show_task: bool = True
     """Whether the curator sees the task at hand. Retrieval uses it either way."""
     show_reasoning: bool = False
@@ -232,6 +236,8 @@ class MemorySettings(Section):
     """Who labels an episode for memory."""
     init: UserPath | None = None
     """A pool to start from. It is never changed."""
+    init_successes: PositiveInt | None = None
+    """Read the pool only up to this many successes."""
     frozen: bool = False
     """Learn nothing from this run's episodes."""
     budget: PositiveInt = 32768
@@ -322,6 +328,25 @@ class LaunchSettings(Section):
     """Under Slurm, requeue the job when train.max_hours are used."""
 
 
+class CalibrateSettings(Section):
+    split: str | None = None
+    """Where its tasks come from. Unset, it is the benchmark's training split."""
+    margin: float = Field(3, gt=0, lt=100)
+    """The loss against the best setting, in points, that a cheaper one must stay under."""
+    metric: Literal["success", "score"] = "success"
+    """What those points are of."""
+    k: Annotated[list[PositiveInt], BeforeValidator(_listed)] = Field([1, 3, 5], min_length=1)
+    """The values of memory.k to try, with the curator and as raw trajectories."""
+    words: Annotated[list[PositiveInt], BeforeValidator(_listed)] = [40, 150]
+    """The values of memory.words to try, besides no limit."""
+    pool_tasks: PositiveInt = 300
+    """Tasks to collect a bank on, unless memory.init gives one."""
+    selection_tasks: PositiveInt = 320
+    """The most tasks on which all the settings race."""
+    fresh_tasks: PositiveInt = 1600
+    """The most tasks on which the three finalists are then tested."""
+
+
 class Config(Section):
     env: EnvSettings = Field(default_factory=EnvSettings)
     executor: ExecutorSettings = Field(default_factory=ExecutorSettings)
@@ -333,10 +358,15 @@ class Config(Section):
     memory: MemorySettings = Field(default_factory=MemorySettings)
     train: TrainSettings = Field(default_factory=TrainSettings)
     launch: LaunchSettings = Field(default_factory=LaunchSettings)
+    calibrate: CalibrateSettings = Field(default_factory=CalibrateSettings)
     seeds: Annotated[list[NonNegativeInt], BeforeValidator(_listed)] = Field([0, 1, 2], min_length=1)
     """One task order for each seed."""
     batch_size: PositiveInt = 10
     """Tasks that share one snapshot of the bank."""
+    budget_usd: NonNegativeFloat | None = None
+    """Start no more work once this many dollars are spent, earlier commands on the same run included."""
+    budget_tokens: NonNegativeInt | None = None
+    """The same, for the input and output tokens of all roles."""
     prompts: UserPath | None = None
     """A folder of templates that override ours."""
     out: UserPath | None = None

@@ -37,6 +37,11 @@ def as_yaml(config: Config) -> str:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
+def is_part_of_a_run(path: Path) -> bool:
+    ours = (*_OURS, MANIFEST, "overhead.json", "metrics.jsonl", "cell.json")
+    return path.name in ours and path.with_name(MANIFEST).exists()
+
+
 def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
@@ -77,6 +82,8 @@ class RunFolder:
             return {**manifest.get("settings", {}), **flatten(manifest.get("hashes", {}), "the hash of ")}
 
         before, now = described(saved), described(self._identity)
+        if self._setup.command == "eval" and set(before.get("seeds", ())) <= set(now["seeds"]):
+            before["seeds"] = now["seeds"]  # Each stream stands alone, so more can be added.
         keys = sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key))
         # A role that only one of the two runs uses would bury the cause under all its settings.
         keys = [key for key in keys if key in before and key in now] or keys
@@ -107,5 +114,7 @@ class RunFolder:
                     "parameters_sent": setup.models.parameters_sent(),
                 }
                 write_json(self.path / MANIFEST, about | self._identity | sent)
+            elif (saved := read_versioned(self.path / MANIFEST, RUN_FORMAT)) != saved | self._identity:
+                write_json(self.path / MANIFEST, saved | self._identity)
             write_text(self.path / "config.yaml", as_yaml(setup.config))
             yield

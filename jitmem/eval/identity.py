@@ -9,7 +9,18 @@ from jitmem.eval.setup import ROLES, Setup
 from jitmem.support.hashing import digest
 
 # These change how a run goes, but not what it finds. Paths give way to hashes of what they hold.
-_OPERATIONAL = ("out", "prompts", "env.data", "memory.init", "train.bank", "train.mix", "launch")
+_OPERATIONAL = (
+    "out",
+    "prompts",
+    "env.data",
+    "memory.init",
+    "train.bank",
+    "train.mix",
+    "launch",
+    "calibrate",
+    "budget_usd",
+    "budget_tokens",
+)
 _OPERATIONAL_TRAINING = (
     "micro_batch",
     "save_every",
@@ -36,7 +47,9 @@ _OPERATIONAL_MODEL = (
 
 def identity(setup: Setup, mix: Mapping[str, Setup]) -> dict[str, Any]:
     """Call it once the methods have taken their models: a role that nothing uses does not count."""
-    passed: dict[str, object] = {"benchmark": setup.passed.benchmark, "method": setup.passed.method}
+    passed: dict[str, object] = {
+        name: getattr(setup.passed, name) for name in ("benchmark", "method", "retriever", "rewrite")
+    }
     passed.update((setup.passed.models or {}).items())
     hashes: dict[str, Any] = {
         "data": digest(setup.profile.data_hash, [(task.key, task.description) for task in setup.tasks]),

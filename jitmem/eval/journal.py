@@ -45,6 +45,8 @@ class Journal:
         self._writer = ThreadPoolExecutor(1, "jitmem-journal")
         self._entries: dict[tuple[Stage, int, int], Entry] = {}
         self._usage: dict[Stage, dict[Role, Usage]] = {}
+        self.spent: dict[Role, Usage] = {}
+        """All that is on record, overhead included."""
         with self._database.reading() as db:
             for stage, seed, item, text in db.execute("SELECT * FROM entries ORDER BY rowid"):
                 self._remember(stage, seed, item, _ENTRY.validate_json(text))
@@ -52,6 +54,8 @@ class Journal:
     def _remember(self, stage: Stage, seed: int, item: int, entry: Entry) -> None:
         self._entries[stage, seed, item] = entry
         self._usage[stage] = add_usage(self.usage(stage), entry.usage)
+        played = entry.episode.usage if entry.episode and not entry.episode.error else {}
+        self.spent = add_usage(self.spent, entry.usage, played)
 
     def get(self, stage: Stage, seed: int, item: int) -> Entry | None:
         return self._entries.get((stage, seed, item))
@@ -73,4 +77,5 @@ class Journal:
 
     def close(self) -> None:
         self._writer.shutdown()
+        self._entries.clear()
         self._database.close()

@@ -20,15 +20,16 @@ class LiveLog:
     def __init__(self, path: Path, done: Sequence[Attempt], bar: Bar) -> None:
         write_text(path, "".join(map(as_line, done)))
         self._path, self._bar = path, bar
-        self._won, self._errors = sum(map(_won, done)), 0
+        bar.tally["won"] += sum(map(_won, done))
         self._writer = ThreadPoolExecutor(1, "jitmem-rows")
 
     def add(self, attempt: Attempt) -> None:
-        if attempt.error and not self._errors:
+        tally = self._bar.tally
+        if attempt.error and not tally["errors"]:
             log.warning("An episode ended in an error, which is not counted as a failure: %s", attempt.error)
-        self._errors += bool(attempt.error)
-        self._won += _won(attempt) and not attempt.error
-        note = f"{self._won} won" + (f", {self._errors} errors" if self._errors else "")
+        tally["errors"] += bool(attempt.error)
+        tally["won"] += _won(attempt) and not attempt.error
+        note = f"{tally['won']} won" + (f", {tally['errors']} errors" if tally["errors"] else "")
         self._bar.advance(0 if attempt.error else 1, note)
         self._writer.submit(self._append, attempt)
 

@@ -1,12 +1,15 @@
 """Pools: banks of labelled episodes that `collect` writes, and that other runs start from."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from jitmem.errors import InputError
 from jitmem.memory.bank import Bank, Record
+from jitmem.support.files import read_text
 from jitmem.support.hashing import digest
 from jitmem.types import Experience, Payload, Profile, Task
 
@@ -18,14 +21,22 @@ class Pool:
     experiences: Sequence[Experience]
     content_hash: str
     notes: Sequence[str]
+    usage: Mapping[str, Mapping[str, Any]] | None
+    """What collecting these episodes cost, by role, if their run's summary lies beside them."""
 
     @classmethod
-    def read(cls, path: Path, benchmark: str, profile: Profile) -> "Pool":
+    def read(cls, path: Path, benchmark: str, profile: Profile, successes: int | None = None) -> "Pool":
         path = path / POOL_FILE if path.is_dir() else path
         with closing(Bank(path, writable=False)) as bank:
             records = list(bank)
         if not records:
             raise InputError(f"{path} is empty. Fill it with `jitmem collect`.")
+        whole, wins = len(records), [index for index, it in enumerate(records) if it.verdict.success]
+        if successes and len(wins) < successes:
+            raise InputError(
+                f"{path} holds {len(wins)} successes. Collect more, or lower memory.init_successes."
+            )
+        records = records[: wins[successes - 1] + 1] if successes else records
         notes: dict[str, None] = {}
         for record in records:
             source, dialect = record.trajectory.task.benchmark, record.provenance.get("dialect")
@@ -41,10 +52,22 @@ class Pool:
             [Experience(it.trajectory, Payload(), it.verdict, it.provenance) for it in records],
             digest([digest(asdict(it.trajectory), asdict(it.verdict)) for it in records]),
             [f"About the starting bank: {note}" for note in notes],
+            _collection_usage(path, whole, len(records) / whole),
         )
 
     def overlap(self, tasks: Sequence[Task]) -> int:
         return len({it.trajectory.task.key for it in self.experiences} & {task.key for task in tasks})
+
+
+def _collection_usage(path: Path, episodes: int, share: float) -> dict[str, dict[str, Any]] | None:
+    with suppress(InputError, ValueError, LookupError, TypeError):
+        summary = json.loads(read_text(path.with_name("summary.json")))
+        if (path.name, summary["command"], summary["scored"]) == (POOL_FILE, "collect", episodes):
+            return {
+                role: {name: value and type(value)(value * share) for name, value in used.items()}
+                for role, used in summary["usage"].items()
+            }
+    return None
 
 
 def in_batches(experiences: Sequence[Experience], size: int) -> Iterator[tuple[str, Sequence[Experience]]]:

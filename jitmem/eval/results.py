@@ -8,10 +8,8 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from jitmem.config import ModelSettings
 from jitmem.eval.stream import Attempt
-from jitmem.models.counting import K
-from jitmem.types import Rubric, Usage
+from jitmem.types import Rubric
 
 EPISODES, SUMMARY = "episodes.jsonl", "summary.json"
 
@@ -138,19 +136,3 @@ def summarise(
         "stop_reasons": dict(sorted(Counter(it.episode.stop_reason.value for it in attempts).items())),
         "payloads_with_cuts": sum(bool(it.episode.payload.cuts) for it in attempts),
     }
-
-
-def priced(usage: Mapping[K, Usage], settings: Mapping[K, ModelSettings]) -> dict[str, dict[str, Any]]:
-    return {role: asdict(used) | {"dollars": _dollars(used, settings[role])} for role, used in usage.items()}
-
-
-def _dollars(usage: Usage, settings: ModelSettings) -> float | None:
-    prices = settings.prices
-    if prices is None or usage.input_tokens is None or usage.output_tokens is None:
-        return None
-    total = usage.input_tokens * prices.input + usage.output_tokens * prices.output
-    if prices.cached is not None:
-        if usage.cached_tokens is None:
-            return None
-        total -= usage.cached_tokens * (prices.input - prices.cached)
-    return total / 1e6

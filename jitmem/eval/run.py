@@ -1,86 +1,45 @@
-"""`evaluate` and `collect`: one stream for each seed, all at once, into a run folder."""
+"""One run of `eval` or `collect`: a stream for each seed, all at once, into a run folder."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, closing
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from jitmem.config import Config
 from jitmem.errors import FatalModelError, InputError, Outage
 from jitmem.eval.folder import RUN_FORMAT, RunFolder
 from jitmem.eval.journal import Entry, Journal
 from jitmem.eval.live import LiveLog
 from jitmem.eval.pool import POOL_FILE, write_pool
-from jitmem.eval.results import EPISODES, SUMMARY, Result, as_line, judge_agreement, priced, summarise
-from jitmem.eval.setup import Passed, Setup, close
+from jitmem.eval.resources import close
+from jitmem.eval.results import EPISODES, SUMMARY, Result, as_line, judge_agreement, summarise
+from jitmem.eval.setup import Setup
 from jitmem.eval.stream import Shared, Stream, learns
 from jitmem.memory.judge import Judge, admitted_nothing
-from jitmem.memory.methods import MethodFactory
 from jitmem.models.counting import add_usage, counted
-from jitmem.support.aio import gather, run_sync
-from jitmem.support.files import write_json, write_text
-from jitmem.support.terminal import log, progress
-from jitmem.types import Benchmark, ChatModel, Command, Role
+from jitmem.models.spending import Cost, priced
+from jitmem.support.aio import gather
+from jitmem.support.files import read_versioned, write_json, write_text
+from jitmem.support.terminal import Bar, log
+from jitmem.types import Role, Usage
 
-
-async def aevaluate(
-    config: Config,
-    *,
-    benchmark: Benchmark | None = None,
-    method: MethodFactory | None = None,
-    models: Mapping[Role, ChatModel] | None = None,
-) -> Result:
-    """Stream the test tasks through a memory method. The keywords replace what the settings would build."""
-    return await _run(config, "eval", Passed(benchmark, method, models))
-
-
-async def acollect(
-    config: Config, *, benchmark: Benchmark | None = None, models: Mapping[Role, ChatModel] | None = None
-) -> Result:
-    """Play the training tasks, and keep every scored episode with its label in OUT/bank.db."""
-    return await _run(config, "collect", Passed(benchmark, None, models))
-
-
-def evaluate(
-    config: Config,
-    *,
-    benchmark: Benchmark | None = None,
-    method: MethodFactory | None = None,
-    models: Mapping[Role, ChatModel] | None = None,
-) -> Result:
-    """See `aevaluate`."""
-    return run_sync(aevaluate(config, benchmark=benchmark, method=method, models=models))
-
-
-def collect(
-    config: Config, *, benchmark: Benchmark | None = None, models: Mapping[Role, ChatModel] | None = None
-) -> Result:
-    """See `acollect`."""
-    return run_sync(acollect(config, benchmark=benchmark, models=models))
-
-
-async def _run(config: Config, command: Command, passed: Passed) -> Result:
-    async with AsyncExitStack() as stack:
-        setup = await asyncio.to_thread(Setup, config, command, passed)
-        stack.push_async_callback(setup.aclose)
-        run = await asyncio.to_thread(Run, setup)
-        stack.callback(run.close)
-        return await run.finish()
+_JOURNAL = "journal.db"
 
 
 class Run:
     def __init__(self, setup: Setup) -> None:
-        self._setup, config = setup, setup.config
-        self._methods = {
-            seed: setup.method(setup.out / "memory" / f"seed-{seed}", seed) for seed in config.seeds
-        }
+        self.setup, config = setup, setup.config
+        self.planned = len(setup.tasks) * len(config.seeds)
+        memory = setup.passed.memory_folder or setup.out / "memory"
+        self._methods = {seed: setup.method(memory / f"seed-{seed}", seed) for seed in config.seeds}
         method = self._methods[config.seeds[0]]
         if learns(method) and config.memory.frozen and setup.pool is None and config.memory.k:
             raise InputError("With memory.frozen, the bank would stay empty. Set memory.init to a pool.")
         if hasattr(method, "check"):
             method.check(max(setup.tasks, key=lambda task: len(task.description or "")))
-        labelling = setup.command == "collect" or (learns(method) and not config.memory.frozen)
+        self.uses_pool = setup.pool is not None and learns(method)
+        self.streams = learns(method) and not config.memory.frozen
+        labelling = setup.command == "collect" or self.streams
         judged = labelling and config.memory.labels == "judge"
         self._judge = Judge(setup.models["judge"], setup.prompts, setup.profile.rubric) if judged else None
         self._overlap = setup.pool.overlap(setup.tasks) if setup.pool and learns(method) else 0
@@ -92,56 +51,75 @@ class Run:
             )
         self._folder = RunFolder(setup)
         self._resuming = self._folder.exists()
+        setup.resources.wallet.allowance.check(setup.settings_in_use())
+        self._journal: Journal | None = None
+        self._checks: dict[Role, Usage] = {}
+        self._spent_before: dict[Role, Usage] = {}
+        if self._resuming and setup.resources.wallet.allowance:
+            with self._folder.claimed(), closing(Journal(setup.out / _JOURNAL)) as journal:
+                self._spent_before = journal.spent
+        self._account = setup.resources.wallet.open_account(self._spent)
 
-    async def finish(self) -> Result:
-        setup = self._setup
-        # A new run's folder is made only after the check, so that a mistyped model leaves nothing behind.
-        checks = None if self._resuming else await self._check_new_run()
+    def _spent(self) -> Cost:
+        usage = self._journal.spent if self._journal else add_usage(self._spent_before, self._checks)
+        return Cost.of(usage, self.setup.settings)
+
+    def is_finished(self) -> bool:
+        summary = self.setup.out / SUMMARY
+        saved = read_versioned(summary, RUN_FORMAT) if self._resuming and summary.exists() else {}
+        return bool(saved.get("complete")) and saved.get("planned") == self.planned
+
+    async def check(self) -> None:
+        """A new run's folder is made only after this, so that a mistyped model leaves nothing behind."""
+        if self._resuming:
+            return
+        try:
+            await self._call_each_model()
+        except Outage as error:
+            raise InputError(str(error)) from None
+        if not self._spent().is_known and (refusal := self.setup.resources.wallet.refusal()):
+            raise InputError(refusal)
+
+    async def _call_each_model(self) -> None:
+        if not self.setup.resources.wallet.refusal():
+            with counted() as self._checks:
+                await self.setup.models.check()
+
+    async def finish(self, bar: Bar) -> Result:
+        setup = self.setup
         with (
             self._folder.claimed(),
-            closing(await asyncio.to_thread(Journal, setup.out / "journal.db")) as journal,
+            closing(await asyncio.to_thread(Journal, setup.out / _JOURNAL)) as journal,
         ):
-            # More episodes than calls, so that the server has work while some of them wait for others.
-            slots = asyncio.Semaphore(2 * setup.models.limits("executor").concurrency)
-            shared = Shared(setup, journal, self._judge, setup.provenance(), slots)
+            self._journal = journal
+            shared = Shared(setup, journal, self._judge, setup.provenance(), self._account)
             streams = [Stream(shared, seed, method) for seed, method in self._methods.items()]
             try:
-                if checks is None and not all(stream.is_complete() for stream in streams):
-                    checks = await self._check()
-                if checks is not None:
-                    await journal.commit("overhead", 0, 0, checks)
-                await self._play(streams)
+                if self._resuming and not all(stream.is_complete() for stream in streams):
+                    await self._call_each_model()
+                if self._checks:
+                    await journal.commit("overhead", 0, 0, Entry(self._checks))
+                await self._play(streams, bar)
             except (Outage, FatalModelError) as error:
-                shared.problems.append(str(error))
+                shared.problems.insert(0, str(error))
             finally:
                 summary = await asyncio.to_thread(self._write, shared, streams)
         return Result(setup.out, summary)
 
-    async def _check(self) -> Entry:
-        with counted() as usage:
-            await self._setup.models.check()
-        return Entry(usage)
-
-    async def _check_new_run(self) -> Entry:
-        try:
-            return await self._check()
-        except Outage as error:
-            raise InputError(str(error)) from None
-
-    async def _play(self, streams: Sequence[Stream]) -> None:
-        setup = self._setup
+    async def _play(self, streams: Sequence[Stream], bar: Bar) -> None:
+        setup = self.setup
         for warning in self._warnings:
             log.warning(warning)
         done = [it for stream in streams for it in stream.attempts() if not it.error]
         (setup.out / SUMMARY).unlink(missing_ok=True)
-        with progress(f"{setup.command} {setup.out.name}", len(setup.tasks) * len(streams), len(done)) as bar:
-            live = await asyncio.to_thread(LiveLog, setup.out / EPISODES, done, bar)
-            with closing(live):
-                await gather(stream.run(live.add) for stream in streams)
+        live = await asyncio.to_thread(LiveLog, setup.out / EPISODES, done, bar)
+        bar.skip(len(done))
+        with closing(live):
+            await gather(stream.run(live.add) for stream in streams)
 
     def _write(self, shared: Shared, streams: Sequence[Stream]) -> dict[str, Any]:
         """The files that people read, rewritten from the journal in the order of the streams."""
-        setup, journal = self._setup, shared.journal
+        setup, journal = self.setup, shared.journal
         attempts = [attempt for stream in streams for attempt in stream.attempts()]
         complete = all(stream.is_complete() for stream in streams) and not shared.problems
         summary: dict[str, Any] = {"format": RUN_FORMAT, "command": setup.command}
@@ -153,7 +131,9 @@ class Run:
         usage = add_usage(*(it.usage for it in attempts), journal.usage("learning"))
         summary |= {
             "usage": priced(usage, setup.settings),
+            "starting_bank_usage": setup.pool.usage if setup.pool and self.uses_pool else {},
             "starting_bank_overlap": self._overlap,
+            "memory_depends_on_seed": self.streams or bool(journal.usage("learning")),
             "curator": setup.curator_use(),
             "notes": setup.notes(),
             "warnings": warnings,
@@ -176,7 +156,7 @@ class Run:
             ]
         if not any(it.verdict.success for it in experiences):
             summary["warnings"].append("The pool holds no success, so memory would have nothing to retrieve.")
-        write_pool(self._setup.out / POOL_FILE, experiences)
+        write_pool(self.setup.out / POOL_FILE, experiences)
 
     def close(self) -> None:
         for method in self._methods.values():

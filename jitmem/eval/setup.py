@@ -1,6 +1,6 @@
 """Everything that a run needs, built and checked before it spends anything."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -9,17 +9,16 @@ from jitmem.agent.episode import Arena
 from jitmem.agent.executor import EXPERT, Executor, Expert, ModelExecutor
 from jitmem.config import Config, ModelSettings, flatten
 from jitmem.errors import InputError
-from jitmem.eval.pool import Pool
-from jitmem.eval.resolve import load_benchmark, resolve
+from jitmem.eval.resolve import resolve
+from jitmem.eval.resources import Resources
 from jitmem.eval.tasks import select
-from jitmem.memory.methods import MethodContext, MethodFactory, find_method
+from jitmem.memory.methods import MethodContext, MethodFactory, Rewrite, Scorer, find_method
 from jitmem.models.card import Card, read_card
 from jitmem.models.defaults import FALLBACKS
 from jitmem.models.roster import Roster
 from jitmem.prompts import CURATOR_TEMPLATES, Prompts
 from jitmem.support.hashing import digest
-from jitmem.support.processes import world_size
-from jitmem.types import Benchmark, ChatModel, Command, MemoryMethod, Role
+from jitmem.types import Benchmark, ChatModel, Command, MemoryMethod, Role, Task
 
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -36,17 +35,27 @@ class Passed:
     benchmark: Benchmark | None = None
     method: MethodFactory | None = None
     models: Mapping[Role, ChatModel] | None = None
+    retriever: Scorer | None = None
+    rewrite: Rewrite | None = None
+    tasks: Sequence[Task] | None = None
+    memory_folder: Path | None = None
+    """For runs that read one frozen memory in turn."""
 
 
 class Setup:
-    def __init__(self, config: Config, command: Command, passed: Passed) -> None:
+    def __init__(
+        self, config: Config, command: Command, passed: Passed, shared: Resources | None = None
+    ) -> None:
         self.command, self.passed = command, passed
-        self.benchmark = passed.benchmark or load_benchmark(config)
+        self.resources, self._owns_resources = shared or Resources(config, command), shared is None
+        self.benchmark = passed.benchmark or self.resources.benchmark(config)
         self.config = config = resolve(config, command, self.benchmark)
         if config.env.split is None or config.out is None:
             raise InputError("This benchmark has no default split. Set env.split.")
         self.out: Path = config.out
-        self.tasks = select(self.benchmark.tasks(config.env.split), config.env.limit, config.env.per_kind)
+        self.tasks = passed.tasks or select(
+            self.benchmark.tasks(config.env.split), config.env.limit, config.env.per_kind
+        )
         self.profile = self.benchmark.profile(config.env.split)
         self.name = self.tasks[0].benchmark
 
@@ -58,8 +67,9 @@ class Setup:
         for role, fallback in FALLBACKS.items():
             if fallback in given and self.settings[role].model == self.settings[fallback].model:
                 given.setdefault(role, given[fallback])
-        processes = world_size() if command == "train" else 1
-        self.models = Roster(self.settings, scripted=self.profile.scripted, given=given, processes=processes)
+        self.models = Roster(
+            self.settings, scripted=self.profile.scripted, given=given, commons=self.resources.commons
+        )
         of_env: dict[Role, ChatModel] = {"user": self.models["user"]} if "user" in self.models else {}
         self.arena = Arena(
             self.benchmark, self._executor(), of_env, config.env.max_steps, config.executor.patience
@@ -68,7 +78,11 @@ class Setup:
         start = (config.train.bank if command == "train" else None) or config.memory.init
         if start is not None and self.out.resolve() in (start.resolve(), *start.resolve().parents):
             raise InputError(f"The starting bank, {start}, is inside this run's folder. Choose another out.")
-        self.pool = None if start is None else Pool.read(start, self.name, self.profile)
+        self.pool = (
+            None
+            if start is None
+            else self.resources.pool(start, self.name, self.profile, config.memory.init_successes)
+        )
 
     def _executor(self) -> Executor:
         settings = self.config.executor
@@ -83,9 +97,18 @@ class Setup:
         settings = self.config.memory
         return factory(
             MethodContext(
-                folder=folder, models=self.models, prompts=self.prompts, seed=seed, settings=settings
+                folder=folder,
+                models=self.models,
+                prompts=self.prompts,
+                seed=seed,
+                settings=settings,
+                retriever=self.passed.retriever,
+                rewrite=self.passed.rewrite,
             )
         )
+
+    def settings_in_use(self) -> dict[Role, ModelSettings]:
+        return {role: self.settings[role] for role in self.models.in_use}
 
     def stand_ins(self) -> list[str]:
         """What a reader must know before taking this run's episodes for a model's work on the benchmark."""
@@ -136,10 +159,5 @@ class Setup:
 
     async def aclose(self) -> None:
         await self.models.aclose()
-        if self.passed.benchmark is None:
-            close(self.benchmark)
-
-
-def close(thing: object) -> None:
-    """Benchmarks and methods may have a `close`."""
-    getattr(thing, "close", lambda: None)()
+        if self._owns_resources:
+            self.resources.close()

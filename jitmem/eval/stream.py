@@ -1,6 +1,5 @@
 """The streaming protocol: one task order, in batches that each share a snapshot of memory."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from jitmem.eval.setup import Setup
 from jitmem.eval.tasks import shuffled
 from jitmem.memory.judge import Judge
 from jitmem.models.counting import add_usage, counted
+from jitmem.models.spending import Account, Cost
 from jitmem.support.aio import gather
 from jitmem.types import Episode, Experience, MemoryMethod, Payload, Role, Task, Usage, Verdict
 
@@ -40,9 +40,12 @@ class Shared:
     journal: Journal
     judge: Judge | None
     provenance: Mapping[str, Any]
-    slots: asyncio.Semaphore
+    account: Account
     errors_in_a_row: int = 0
     problems: list[str] = field(default_factory=list)
+
+    def stop_for(self, problem: str) -> None:
+        self.problems = self.problems or [problem]
 
 
 def learns(method: MemoryMethod) -> bool:
@@ -80,14 +83,22 @@ class Stream:
 
     async def _attempt(self, position: int, report: Callable[[Attempt], None]) -> None:
         shared, task = self._shared, self._tasks[position]
-        async with shared.slots:
-            if shared.errors_in_a_row >= ERRORS_IN_A_ROW:
+        setup = shared.setup
+        async with (
+            setup.models.limits("executor").episodes,
+            setup.resources.wallet.admission(shared.account) as refusal,
+        ):
+            if refusal:
+                shared.stop_for(refusal)
+            if refusal or shared.errors_in_a_row >= ERRORS_IN_A_ROW:
                 return
             episode = self._scored_episode(position) or await self._play(position, task)
             if episode.outcome and self._needs_verdicts:
                 await self._label(position, episode)
-        attempt = self.attempt(position)
-        assert attempt is not None
+            attempt = self.attempt(position)
+            assert attempt is not None
+            if not attempt.error:
+                shared.account.note(Cost.of(attempt.usage, setup.settings))
         shared.errors_in_a_row = shared.errors_in_a_row + 1 if attempt.error else 0
         report(attempt)
 
@@ -122,13 +133,18 @@ class Stream:
 
     async def _learn(self, number: int, batch_id: str, experiences: Sequence[Experience]) -> bool:
         """The method itself skips a batch that it has, so one that keeps no state on disk is rebuilt."""
+        is_new = self._journal.get("learning", self._seed, number) is None
+        costs = bool(self._journal.usage("learning"))
+        if is_new and costs and (refusal := self._shared.setup.resources.wallet.refusal()):
+            self._shared.stop_for(refusal)
+            return False
         try:
             async with self._paying("learning", batch_id) as usage:
                 await self._method.learn(batch_id, experiences)
         except Exception as failure:
             self._shared.problems.append(f"Learning from {batch_id} failed: {describe_failure(failure)}")
             return False
-        if usage:
+        if usage or is_new:
             await self._journal.commit("learning", self._seed, number, Entry(usage))
         return True
 

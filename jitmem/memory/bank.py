@@ -89,9 +89,10 @@ class Bank:
             rows = db.execute(query, (after, successes_only)).fetchall()
         return [Heading(row[0], row[1], Task(*row[2:])) for row in rows]
 
-    def get(self, record_id: str) -> Record:
+    def find(self, record_id: str) -> Record | None:
         with self._database.reading() as db:
-            return _record(db.execute(f"{_RECORD} WHERE id = ?", (record_id,)).fetchone())
+            row = db.execute(f"{_RECORD} WHERE id = ?", (record_id,)).fetchone()
+        return _record(row) if row else None
 
     def __iter__(self) -> Iterator[Record]:
         with self._database.reading() as db:

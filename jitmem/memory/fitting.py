@@ -73,6 +73,5 @@ def _clipped(memory: Recollection, width: int) -> Recollection:
         return text if len(text) <= width else f"{text[:width]}..."
 
     steps = tuple(Step(clip(it.action), clip(it.observation), clip(it.reasoning)) for it in memory.steps)
-    return Recollection(
-        clip(memory.task), clip(memory.opening), steps, tuple(map(clip, memory.lessons)), memory.success
-    )
+    lessons = tuple(map(clip, memory.lessons))
+    return replace(memory, task=clip(memory.task), opening=clip(memory.opening), steps=steps, lessons=lessons)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from jitmem.errors import ContextOverflow
-from jitmem.models.providers import object_schema
+from jitmem.models.bodies import object_schema
 from jitmem.prompts import Prompts, Recollection
 from jitmem.support.files import storable
 from jitmem.support.terminal import log

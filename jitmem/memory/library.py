@@ -9,7 +9,8 @@ import numpy as np
 
 from jitmem.config import MemorySettings
 from jitmem.memory.bank import Bank, Heading, Record
-from jitmem.memory.retrievers import make_retriever
+from jitmem.memory.methods import Scorer
+from jitmem.memory.retrievers import Passed, make_retriever
 from jitmem.support.hashing import derive_seed
 from jitmem.types import Task
 
@@ -22,10 +23,10 @@ class Hit(NamedTuple):
 class Library:
     """Its methods block, and any thread may call them. The file is made on first use."""
 
-    def __init__(self, path: Path, settings: MemorySettings, seed: int) -> None:
+    def __init__(self, path: Path, settings: MemorySettings, seed: int, scorer: Scorer | None = None) -> None:
         self._path, self._seed = path, seed
         self._successes_only = settings.store == "successes"
-        self._retriever = make_retriever(settings)
+        self._retriever = make_retriever(settings) if scorer is None else Passed(scorer)
         self._headings: list[Heading] = []
         self._rows_of_task: dict[tuple[str, str, str], list[int]] = defaultdict(list)
         self._bank: Bank | None = None
@@ -61,7 +62,8 @@ class Library:
                 len(contenders)
             )
             best = contenders[np.lexsort((lots, -scores[contenders]))[:k]]
-            return [Hit(self._headings[row].id, self.bank.get(self._headings[row].id)) for row in best]
+            ids = [self._headings[row].id for row in best]
+            return [Hit(id_, record) for id_ in ids if (record := self.bank.find(id_))]
 
     def __len__(self) -> int:
         return self.bank.count(successes_only=self._successes_only)

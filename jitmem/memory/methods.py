@@ -1,11 +1,11 @@
 """The memory methods, by name, and what each is built from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from jitmem.config import MemorySettings, Section, build
-from jitmem.prompts import Prompts
+from jitmem.prompts import Prompts, Recollection
 from jitmem.support.names import load_plugin
 from jitmem.types import ChatModel, Experience, MemoryMethod, Payload, Role, Task
 
@@ -14,6 +14,11 @@ _METHODS = {
     "rag": "jitmem.memory.retrieving:Rag",
     "none": "jitmem.memory.methods:NoMemory",
 }
+
+Scorer = Callable[[str, Sequence[str]], Iterable[float]]
+"""From the task at hand and the stored tasks, a score for each of those. Higher is closer."""
+Rewrite = Callable[[str, Sequence[Recollection]], Iterable[Recollection]]
+"""From the task at hand and what was retrieved, what is shown in its place."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +31,9 @@ class MethodContext:
     seed: int
     settings: MemorySettings
     """The `memory.*` keys, with the token budget and the method's own options."""
+    retriever: Scorer | None = None
+    rewrite: Rewrite | None = None
+    """These two are set where the caller passed them."""
 
 
 MethodFactory = Callable[[MethodContext], MemoryMethod]
@@ -45,6 +53,10 @@ class NoMemory:
 
     def __init__(self, context: MethodContext) -> None:
         refuse_options(context.settings)
+
+    @staticmethod
+    def most_calls(settings: MemorySettings, recalls: int, experiences: int) -> dict[Role, int]:
+        return {}
 
     async def recall(self, task: Task) -> Payload:
         return Payload()

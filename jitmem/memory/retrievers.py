@@ -4,7 +4,8 @@ import math
 import re
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, Protocol
 
@@ -75,6 +76,25 @@ class Indifferent:
 
     def scores(self, query: str) -> NDArray[np.float64]:
         return np.zeros(self._count)
+
+
+class Passed:
+    """A user's function, which scores all the stored texts each time."""
+
+    def __init__(self, score: Callable[[str, Sequence[str]], Iterable[float]]) -> None:
+        self._score = score
+        self._texts: tuple[str, ...] = ()
+
+    def add(self, texts: Sequence[str]) -> None:
+        self._texts += tuple(texts)
+
+    def scores(self, query: str) -> NDArray[np.float64]:
+        returned = self._score(query, self._texts)
+        with suppress(TypeError, ValueError):
+            scores = np.array(list(returned), dtype=float)
+            if scores.shape == (len(self._texts),) and np.isfinite(scores).all():
+                return scores
+        raise InputError(f"The retriever must return a finite number for each of {len(self._texts)} tasks.")
 
 
 @cache

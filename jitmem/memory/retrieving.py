@@ -2,10 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from jitmem.config import MemorySettings
 from jitmem.errors import ContextOverflow, InputError
 from jitmem.memory.bank import Record
 from jitmem.memory.fitting import fit
@@ -15,7 +16,7 @@ from jitmem.models.tokens import Budget
 from jitmem.prompts import Recollection
 from jitmem.support.aio import gather
 from jitmem.support.hashing import derive_seed
-from jitmem.types import ChatModel, Experience, Message, Payload, Reply, Request, Task
+from jitmem.types import ChatModel, Experience, Message, Payload, Reply, Request, Role, Task
 
 Prompt = tuple[Message, ...]
 
@@ -27,8 +28,15 @@ class Retrieving:
     def __init__(self, context: MethodContext, bank: Path | None = None) -> None:
         refuse_options(context.settings)
         self._context, self._settings = context, context.settings
-        self.library = Library(bank or context.folder / "bank.db", context.settings, context.seed)
+        self.library = Library(
+            bank or context.folder / "bank.db", context.settings, context.seed, context.retriever
+        )
         self._writer = context.models["writer"] if context.settings.form == "distilled" else None
+
+    @classmethod
+    def most_calls(cls, settings: MemorySettings, recalls: int, experiences: int) -> dict[Role, int]:
+        writer = experiences if settings.form == "distilled" else 0
+        return {"curator": recalls if issubclass(cls, JitMem) else 0, "writer": writer}
 
     async def learn(self, batch_id: str, experiences: Sequence[Experience]) -> None:
         """Failures are stored too. `memory.store` decides what is read."""
@@ -59,6 +67,18 @@ class Retrieving:
         if settings.form == "distilled" and not whole:
             return Recollection(memory.task, lessons=record.lessons, success=success)
         return memory
+
+    def _find(self, task: Task) -> "_Found":
+        hits = self.library.search(task, self._settings.k)
+        memories = [replace(self.recollect(hit.record), source=hit.id) for hit in hits]
+        if hits and self._context.rewrite:
+            rewritten = self._context.rewrite(task.description or "", memories)
+            memories = list(rewritten) if isinstance(rewritten, Iterable) else [rewritten]
+            if not all(isinstance(memory, Recollection) for memory in memories):
+                raise InputError(
+                    "rewrite must return a list of memories. Change each with dataclasses.replace."
+                )
+        return _Found(hits, memories)
 
     async def _ask(
         self,
@@ -97,9 +117,25 @@ def _fitted(
     return render(kept), len(kept), cuts
 
 
-def _payload(text: str, hits: Sequence[Hit], cuts: Sequence[str]) -> Payload:
-    tasks = tuple(hit.record.trajectory.task.id for hit in hits)
-    return Payload(text, tuple(hit.id for hit in hits), tasks, tuple(cuts))
+@dataclass(frozen=True)
+class _Found:
+    hits: Sequence[Hit]
+    memories: Sequence[Recollection]
+
+    def payload(self, text: str, kept: int, cuts: Sequence[str]) -> Payload:
+        by_id = {hit.id: hit for hit in self.hits}
+        shown = dict.fromkeys(memory.source for memory in self.memories[:kept])
+        # A memory that a rewrite made anew may draw on any of them.
+        hits = [by_id[id_] for id_ in shown] if shown.keys() <= by_id.keys() else self.hits
+        tasks = tuple(hit.record.trajectory.task.id for hit in hits)
+        return Payload(text, tuple(hit.id for hit in hits), tasks, tuple(cuts))
+
+
+def _within(text: str, words: int | None) -> tuple[str, list[str]]:
+    ends = [match.end() for match in re.finditer(r"\S+", text)]
+    if words is None or len(ends) <= words:
+        return text, []
+    return text[: ends[words - 1]], [f"payload: kept {words} of {len(ends)} words"]
 
 
 class Rag(Retrieving):
@@ -111,10 +147,9 @@ class Rag(Retrieving):
             shown = task.description if self._settings.show_task else None
             return self._context.prompts.messages("rag.j2", task=shown, memories=memories) if memories else ()
 
-        hits = self.library.search(task, self._settings.k)
-        memories = [self.recollect(hit.record) for hit in hits]
-        prompt, kept, cuts = _fitted(render, memories, Budget(self._settings.budget))
-        return _payload("\n\n".join(message.content for message in prompt), hits[:kept], cuts)
+        found = self._find(task)
+        prompt, kept, cuts = _fitted(render, found.memories, Budget(self._settings.budget))
+        return found.payload("\n\n".join(message.content for message in prompt), kept, cuts)
 
 
 class JitMem(Retrieving):
@@ -125,7 +160,9 @@ class JitMem(Retrieving):
 
     def _renderer(self, task: Task) -> Callable[[Sequence[Recollection]], Prompt]:
         shown = task.description if self._settings.show_task else None
-        return lambda memories: self._context.prompts.messages("curator.j2", task=shown, memories=memories)
+        return lambda memories: self._context.prompts.messages(
+            "curator.j2", task=shown, memories=memories, words=self._settings.words
+        )
 
     def check(self, task: Task) -> None:
         """Refuse a task that does not fit the budget, before anything is paid for."""
@@ -133,15 +170,14 @@ class JitMem(Retrieving):
 
     def prompt(self, task: Task) -> tuple[Prompt, Payload]:
         """For training: what `recall` would send, and its payload before the text is written."""
-        hits = self.library.search(task, self._settings.k)
-        memories = [self.recollect(hit.record) for hit in hits]
-        prompt, kept, cuts = _fitted(self._renderer(task), memories, self.budget)
-        return prompt, _payload("", hits[:kept], cuts)
+        found = self._find(task)
+        prompt, kept, cuts = _fitted(self._renderer(task), found.memories, self.budget)
+        return prompt, found.payload("", kept, cuts)
 
     async def recall(self, task: Task) -> Payload:
-        hits = await asyncio.to_thread(self.library.search, task, self._settings.k)
-        if not hits and self._settings.k > 0:
+        found = await asyncio.to_thread(self._find, task)
+        if not found.hits and self._settings.k > 0:
             return Payload()
-        memories = [self.recollect(hit.record) for hit in hits]
-        reply, kept, cuts = await self._ask(self._curator, self._renderer(task), memories)
-        return _payload(reply.text, hits[:kept], cuts)
+        reply, kept, cuts = await self._ask(self._curator, self._renderer(task), found.memories)
+        text, shortened = _within(reply.text, self._settings.words)
+        return found.payload(text, kept, cuts + shortened)

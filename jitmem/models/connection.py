@@ -31,7 +31,7 @@ class Connection:
             self._proxy = None
         else:
             self._proxy = proxy if "://" in proxy else f"http://{proxy}"
-        self._url, self._headers, self._query = f"{url.rstrip('/')}/chat/completions", headers, query
+        self._url, self._headers, self._query = url, headers, query
         self._session: aiohttp.ClientSession | None = None
 
     async def post(self, body: Mapping[str, Any], seconds: float) -> Response:

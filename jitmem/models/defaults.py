@@ -12,7 +12,7 @@ FALLBACKS: dict[Role, Role] = {"judge": "executor", "writer": "curator"}
 _OPEN_MODEL_FILTERS = {"top_p": 0.95, "top_k": 20}
 _IN_BULK = {"concurrency": 512}
 _WHILE_RANKS_WAIT = {"timeout": 300, "deadline": 900}
-_ADDRESS = ("base_url", "api_key_env", "headers_env", "query")
+ADDRESS = ("base_url", "api_key_env", "headers_env", "query")
 
 
 def provider_of(settings: Mapping[str, Any]) -> str:
@@ -52,5 +52,5 @@ def _falling_back(own: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str,
         return merge({"thinking": False} if _is_open(own) else {}, own)
     inherited = {name: value for name, value in other.items() if name in ModelSettings.model_fields}
     if own.get("base_url") not in (None, other.get("base_url")):
-        inherited = {name: value for name, value in inherited.items() if name not in _ADDRESS}
+        inherited = {name: value for name, value in inherited.items() if name not in ADDRESS}
     return merge(inherited, {name: value for name, value in own.items() if name != "model"})

@@ -11,15 +11,19 @@ from jitmem.errors import ContextOverflow, FatalModelError, JitmemError, Outage
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|longer than the maximum model length"
-    r"|exceed_context_size_error|exceeds the (?:available )?context|input token count.*exceeds",
+    r"|exceed_context_size_error|exceeds the (?:available )?context|input token count.*exceeds"
+    r"|prompt is too long|exceed context limit",
     re.IGNORECASE | re.DOTALL,
 )
-_OUT_OF_CREDIT = re.compile(r"insufficient_quota|credit_balance_exhausted")
+_OUT_OF_CREDIT = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|credit balance is too low"
+    r"|enforced_spend_limit_reached|reached your specified API usage limits"
+)
 _CONTENT_REFUSED = re.compile(r"content_filter|content_policy|invalid_prompt")
-_SCHEMA = re.compile(r"response_format|json_schema", re.IGNORECASE)
+_SCHEMA = re.compile(r"response_format|json_schema|output_config\.format|output format", re.IGNORECASE)
 _FIXES = {
     401: "Check the key, and {role}.api_key_env.",
-    402: "Add credit, then run the same command again.",
+    402: "Add credit or raise the account's limit, then run the same command again.",
     403: "Check that the key may use this model.",
     404: "Check the name in {role}.model, and that {role}.base_url ends in /v1.",
 }
@@ -42,7 +46,7 @@ class SchemaRefused(FatalModelError):
 
 def from_status(who: str, role: str, status: int, body: str, headers: Mapping[str, str]) -> JitmemError:
     message = f"{who} answered {status}: {' '.join(body.split())[:400]}"
-    if status == 429 and _OUT_OF_CREDIT.search(body):
+    if status in (400, 429) and _OUT_OF_CREDIT.search(body):
         status = 402
     if status == 413 or (status != 429 and _OVERFLOW.search(body)):
         return ContextOverflow(message)

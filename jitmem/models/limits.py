@@ -31,6 +31,8 @@ class Limits:
         self.tpm = part(it.tpm for it in roles)
         self._rpm = part(it.rpm for it in roles)
         self._window = window
+        # More episodes than calls, so that the server has work while some of them wait for others.
+        self.episodes = asyncio.Semaphore(2 * self.concurrency)
         self._slots = asyncio.Semaphore(self.concurrency)
         self._queue = asyncio.Lock()
         self._charges: deque[Charge] = deque()

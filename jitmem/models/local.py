@@ -6,14 +6,15 @@ import threading
 from collections import abc, deque
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import torch
 
 from jitmem.config import ModelSettings
 from jitmem.errors import ContextOverflow, FatalModelError, Outage
+from jitmem.models.bodies import choice_prefix
 from jitmem.models.decoding import BATCH_TOKENS, Decoder
-from jitmem.models.providers import choice_prefix
 from jitmem.models.sampling import Sequence
 from jitmem.models.thinking import split_thinking
 from jitmem.models.weights import Weights, pick_device, pick_dtype
@@ -38,6 +39,10 @@ class Engine:
         self._waiting: deque[tuple[Sequence, Future[None]]] = deque()
         self._thread = ThreadPoolExecutor(1, "jitmem-hf")
         self._closed = threading.Event()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.weights.fingerprint()
 
     def submit(self, sequence: Sequence) -> Future[None]:
         done: Future[None] = Future()

@@ -1,6 +1,6 @@
 """The models of one run, by role. A model is built only if something asks for it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ from jitmem.config import ModelSettings
 from jitmem.errors import ContextOverflow, FatalModelError, InputError, Outage
 from jitmem.models.counting import InRole
 from jitmem.models.limits import Limits
-from jitmem.models.providers import PROVIDERS, address, is_hosted, parameters
+from jitmem.models.providers import PROVIDERS, address
 from jitmem.support.extras import require
 from jitmem.support.terminal import log
 from jitmem.types import ChatModel, Message, Request, Role
@@ -26,6 +26,38 @@ def _place(settings: ModelSettings) -> tuple[str, ...]:
     return (url,) if url else (settings.model or "", settings.device, settings.dtype)
 
 
+class Commons:
+    """What all the models of one command share: each server's limits, and loaded weights."""
+
+    def __init__(self, processes: int = 1) -> None:
+        self._processes = processes
+        self._roles: list[ModelSettings] = []
+        self._limits: dict[tuple[str, ...], Limits] = {}
+        self._engines: dict[tuple[str, ...], Engine] = {}
+        self.checked: list[ModelSettings] = []
+
+    def expect(self, roles: Iterable[ModelSettings]) -> None:
+        self._roles += roles
+
+    def limits(self, settings: ModelSettings) -> Limits:
+        place = _place(settings)
+        if place not in self._limits:
+            roles = [it for it in self._roles if _place(it) == place]
+            self._limits[place] = Limits(roles, processes=self._processes if address(settings) else 1)
+        return self._limits[place]
+
+    def engine(self, settings: ModelSettings) -> "Engine":
+        from jitmem.models.local import Engine
+
+        if _place(settings) not in self._engines:
+            self._engines[_place(settings)] = Engine(settings, self.limits(settings).concurrency)
+        return self._engines[_place(settings)]
+
+    def close(self) -> None:
+        for engine in self._engines.values():
+            engine.close()
+
+
 class Roster(Mapping[Role, ChatModel]):
     def __init__(
         self,
@@ -33,12 +65,11 @@ class Roster(Mapping[Role, ChatModel]):
         *,
         scripted: Mapping[str, ChatModel] | None = None,
         given: Mapping[Role, ChatModel] | None = None,
-        processes: int = 1,
+        commons: Commons | None = None,
     ) -> None:
-        self._processes = processes
+        self._commons, self._owns_commons = commons or Commons(), commons is None
+        self._commons.expect(settings.values())
         self._settings, self._scripted, self._given = settings, scripted or {}, given or {}
-        self._limits: dict[tuple[str, ...], Limits] = {}
-        self._engines: dict[tuple[str, ...], Engine] = {}
         self.in_use: dict[Role, InRole] = {}
 
     def __iter__(self) -> Iterator[Role]:
@@ -56,11 +87,7 @@ class Roster(Mapping[Role, ChatModel]):
         return self.in_use[role]
 
     def limits(self, role: Role) -> Limits:
-        place = _place(self._settings[role])
-        if place not in self._limits:
-            roles = [it for it in self._settings.values() if _place(it) == place]
-            self._limits[place] = Limits(roles, processes=self._processes if address(roles[0]) else 1)
-        return self._limits[place]
+        return self._commons.limits(self._settings[role])
 
     def _build(self, role: Role) -> ChatModel:
         settings = self._settings[role]
@@ -76,16 +103,9 @@ class Roster(Mapping[Role, ChatModel]):
             return self._scripted[settings.name]
         if settings.provider == "hf":
             require("local", "torch", "transformers", purpose=f"{role}.model={settings.model}")
-            from jitmem.models.local import Engine, LocalModel
+            from jitmem.models.local import LocalModel
 
-            if _place(settings) not in self._engines:
-                self._engines[_place(settings)] = Engine(settings, self.limits(role).concurrency)
-            return LocalModel(self._engines[_place(settings)], settings)
-        if is_hosted(settings.provider) and (settings.thinking is not None or settings.top_k is not None):
-            raise InputError(
-                f"{settings.model} takes neither {role}.thinking nor {role}.top_k. Remove them; use "
-                f"{role}.reasoning_effort for thinking, or the vllm or llamacpp provider for such a server."
-            )
+            return LocalModel(self._commons.engine(settings), settings)
         from jitmem.models.server import ServerModel
 
         return ServerModel(role, settings, self.limits(role))
@@ -96,16 +116,15 @@ class Roster(Mapping[Role, ChatModel]):
         ]
 
     def weight_hashes(self) -> dict[str, str]:
-        hashes = {place: engine.weights.fingerprint() for place, engine in self._engines.items()}
-        return {role: hashes[_place(self._settings[role])] for role in self._built("hf")}
+        return {role: self._commons.engine(self._settings[role]).fingerprint for role in self._built("hf")}
 
     def parameters_sent(self) -> dict[str, dict[str, Any]]:
-        roles = self._built(*PROVIDERS)
-        return {role: parameters(self._settings[role]) for role in roles}
+        served = {role: self._settings[role] for role in self._built(*PROVIDERS)}
+        return {role: PROVIDERS[it.provider].api.parameters(it) for role, it in served.items()}
 
     async def check(self, *, skip: tuple[Role, ...] = ()) -> None:
         """One small call to each model in use, with the parameters that the run will send."""
-        checked: list[ModelSettings] = []
+        checked = self._commons.checked
         for role in self._built(*PROVIDERS, "hf"):
             settings = self._settings[role]
             common = ModelSettings(**{name: getattr(settings, name) for name in ModelSettings.model_fields})
@@ -142,8 +161,8 @@ class Roster(Mapping[Role, ChatModel]):
         for role in self._built(*PROVIDERS):
             server: Any = self.in_use[role].model
             await server.aclose()
-        for engine in self._engines.values():
-            engine.close()
+        if self._owns_commons:
+            self._commons.close()
 
 
 class MissingModel(InputError, KeyError):

@@ -1,4 +1,4 @@
-"""A model behind an OpenAI-compatible server."""
+"""A model behind a server."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from jitmem.config import ModelSettings
 from jitmem.errors import InputError, Outage
 from jitmem.models import connection, failures
 from jitmem.models.limits import Limits
-from jitmem.models.providers import PROVIDERS, address, read_reply, request_body
+from jitmem.models.providers import PROVIDERS, address, check_supported
 from jitmem.models.replicas import Replica, Replicas
 from jitmem.models.tokens import estimate_tokens
 from jitmem.support.terminal import log
@@ -51,6 +51,7 @@ class _Call:
 class ServerModel:
     def __init__(self, role: str, settings: ModelSettings, limits: Limits) -> None:
         provider, url = PROVIDERS[settings.provider], address(settings)
+        check_supported(role, settings)
         if url is None:
             raise InputError(f"{settings.model} needs {role}.base_url, such as http://127.0.0.1:8000/v1.")
         variable = settings.api_key_env or provider.key_variable
@@ -64,12 +65,15 @@ class ServerModel:
         self._role, self._settings, self._limits = role, settings, limits
         self._who = f"The {role} ({settings.model})"
         self._secrets = [it for it in (key, *headers.values()) if len(it) >= 6]
-        if key and "authorization" not in map(str.lower, headers):
-            headers["Authorization"] = f"Bearer {key}"
+        self._api, own = provider.api, set(map(str.lower, headers))
+        headers |= {name: it for name, it in self._api.key_headers(key).items() if name.lower() not in own}
         if url == PROVIDERS["openai"].url:
             headers |= {name: _secret(it, it) for name, it in _OPENAI_ACCOUNT.items() if os.environ.get(it)}
         self._replicas = Replicas(
-            [Replica(it, connection.Connection(it, headers, settings.query)) for it in url.split(",")]
+            [
+                Replica(it, connection.Connection(self._api.endpoint(it), headers, settings.query))
+                for it in url.split(",")
+            ]
         )
         self._schemas = True
 
@@ -111,7 +115,7 @@ class ServerModel:
 
     async def _attempt(self, call: _Call) -> Reply:
         request = call.request
-        body = request_body(self._settings, request, schemas=self._schemas)
+        body = self._api.request_body(self._settings, request, schemas=self._schemas)
         estimate = estimate_tokens(request.messages) if self._limits.tpm else 0
         try:
             async with self._limits.slot(estimate) as charge:
@@ -122,14 +126,14 @@ class ServerModel:
                 log.warning("%s. Its episodes move to another address.", error)
             raise
         except failures.SchemaRefused:
-            if "response_format" not in body or "response_format" in self._settings.extra_body:
+            if not self._api.asks_for_schema(body) or self._api.asks_for_schema(self._settings.extra_body):
                 raise
             if self._schemas:
                 log.warning("%s has no schema-constrained output. Going on without it.", self._who)
             self._schemas = False
             return await self._attempt(call)
         try:
-            reply = read_reply(self._settings, request, json.loads(text))
+            reply = self._api.read_reply(self._settings, request, json.loads(text))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise failures.Transient(
                 f"{self._who} sent no completion: {self._scrubbed(text)[:200]}"

@@ -15,6 +15,8 @@ class Recollection:
     steps: tuple[Step, ...] = ()
     lessons: tuple[str, ...] = ()
     success: bool | None = None
+    source: str = ""
+    """The id of the record that it came from."""
 
     @classmethod
     def of(
@@ -38,7 +40,7 @@ SAMPLES: dict[str, dict[str, Any]] = {
         "actions": ["action"],
     },
     "transcript.j2": {**_PLAYING, "opening": "opening", "steps": [_STEP], "actions": ["action"]},
-    "curator.j2": {"task": "task", "memories": [_MEMORY]},
+    "curator.j2": {"task": "task", "memories": [_MEMORY], "words": 50},
     "rag.j2": {"task": "task", "memories": [_MEMORY]},
     "judge.j2": {"memory": _MEMORY},
     "distill.j2": {"memory": _MEMORY},

@@ -4,11 +4,24 @@ from importlib.util import find_spec
 
 from jitmem.errors import InputError
 
+EXTRAS = {
+    "local": ("torch", "transformers", "peft"),
+    "train": ("trl", "datasets", "accelerate"),
+    "vllm": ("vllm",),
+    "dense": ("faiss", "sentence_transformers"),
+    "alfworld": ("alfworld", "textworld"),
+    "webshop": ("nltk", "regex", "spacy"),
+}
+"""The modules that show each to be installed."""
+
+
+def install_command(extra: str) -> str:
+    return f"in jitmem's folder, run pip install '.[{extra}]'"
+
 
 def require(extra: str, *modules: str, purpose: str) -> None:
     missing = [module for module in modules if find_spec(module) is None]
     if missing:
         raise InputError(
-            f"{purpose} needs {', '.join(missing)}. "
-            f"Install the {extra} extra: in jitmem's folder, run pip install '.[{extra}]'"
+            f"{purpose} needs {', '.join(missing)}. Install the {extra} extra: {install_command(extra)}"
         )

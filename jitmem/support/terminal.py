@@ -1,12 +1,15 @@
 """Progress and messages. Results go to stdout, and everything else to stderr."""
 
+import io
 import logging
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from rich import box
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -16,6 +19,8 @@ from rich.progress import (
     TimeElapsedColumn,
     TimeRemainingColumn,
 )
+from rich.table import Table
+from rich.text import Text
 
 log = logging.getLogger("jitmem")
 
@@ -30,7 +35,21 @@ def printable(text: str) -> str:
 
 def console(*, stderr: bool = False) -> Console:
     piped = not (sys.stderr if stderr else sys.stdout).isatty()
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=120 if piped else None)
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=160 if piped else None)
+
+
+def table_text(headers: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 1) -> str:
+    """The first `labels` columns hold words, and the rest figures."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, header in enumerate(headers):
+        table.add_column(
+            Text(printable(header)), justify="left" if index < labels else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    file = io.StringIO()
+    Console(file=file, width=console().width, color_system=None, force_jupyter=False).print(table)
+    return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
 
 
 class Bar:
@@ -41,6 +60,13 @@ class Bar:
         self._task = display.add_task(title, total=total, completed=done, note="")
         self._note, self._lines = "", lines
         self._last_line = time.monotonic()
+        self.tally: Counter[str] = Counter()
+        """For the note, where several runs share the bar."""
+
+    def skip(self, amount: int) -> None:
+        """Count work that was done before, without taking it for speed."""
+        self._done += amount
+        self._display.reset(self._task, completed=self._done)
 
     def advance(self, amount: int = 1, note: str | None = None) -> None:
         self._done += amount

@@ -7,6 +7,7 @@ from jitmem.config import Config
 from jitmem.eval.resolve import checked
 from jitmem.eval.results import Result
 from jitmem.eval.setup import Passed
+from jitmem.memory.methods import Rewrite, Scorer
 from jitmem.support.extras import require
 from jitmem.train.stopping import Stop
 from jitmem.types import Benchmark, ChatModel, Role
@@ -24,20 +25,32 @@ def _train(config: Config, passed: Passed, stop: Stop) -> Result:
 
 
 def train_curator(
-    config: Config, *, benchmark: Benchmark | None = None, models: Mapping[Role, ChatModel] | None = None
+    config: Config,
+    *,
+    benchmark: Benchmark | None = None,
+    models: Mapping[Role, ChatModel] | None = None,
+    retriever: Scorer | None = None,
+    rewrite: Rewrite | None = None,
 ) -> Result:
     """Train `curator.model` against the frozen executor. Afterwards, use it as `hf:OUT`."""
     stop = Stop(checked(config).train.max_hours)
     with stop.on_sigterm():
-        return _train(config, Passed(benchmark, None, models), stop)
+        return _train(config, Passed(benchmark, None, models, retriever, rewrite), stop)
 
 
 async def atrain_curator(
-    config: Config, *, benchmark: Benchmark | None = None, models: Mapping[Role, ChatModel] | None = None
+    config: Config,
+    *,
+    benchmark: Benchmark | None = None,
+    models: Mapping[Role, ChatModel] | None = None,
+    retriever: Scorer | None = None,
+    rewrite: Rewrite | None = None,
 ) -> Result:
     """See `train_curator`. Cancelling it stops training, with a checkpoint."""
     stop = Stop(checked(config).train.max_hours)
     try:
-        return await asyncio.to_thread(_train, config, Passed(benchmark, None, models), stop)
+        return await asyncio.to_thread(
+            _train, config, Passed(benchmark, None, models, retriever, rewrite), stop
+        )
     finally:
         stop.request()

@@ -9,7 +9,7 @@ from pathlib import Path
 from jitmem.config import TrainSettings
 from jitmem.errors import InputError
 from jitmem.eval.pool import in_batches
-from jitmem.eval.setup import Passed, Setup
+from jitmem.eval.setup import Setup
 from jitmem.eval.tasks import shuffled
 from jitmem.memory.retrieving import JitMem
 from jitmem.models.counting import counted
@@ -110,7 +110,9 @@ def open_courses(main: Setup, portal: Portal, stack: ExitStack) -> list[Course]:
         if not part.executor and config.executor.provider != "scripted":
             shared["executor"] = main.models["executor"].model
         benchmark = None if part.env else main.benchmark
-        setups[name] = setup = Setup(config, "train", Passed(benchmark, None, shared))
+        setups[name] = setup = Setup(
+            config, "train", replace(main.passed, benchmark=benchmark, models=shared)
+        )
         stack.callback(lambda it: portal.run(it.aclose()), setup)
     held_out = {task.key for setup in setups.values() for task in _held_out(setup.tasks, settings)}
     courses = []

@@ -127,7 +127,9 @@ class Launch:
                 self._stop.check(needing=0)
                 time.sleep(1)
             return
-        values = config.model_dump(mode="json", include={"env", "executor", "user", "prompts"})
+        values = config.model_dump(
+            mode="json", include={"env", "executor", "user", "prompts", "budget_usd", "budget_tokens"}
+        )
         self._supervise([Child(self._command("collect", values | {"out": str(folder)}), _no_proxy(), None)])
 
     def _train(self) -> None:

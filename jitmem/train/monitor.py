@@ -53,7 +53,9 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         stop: Stop,
         bar: Bar,
         keep_if_best: Callable[[int, float], None],
+        check_budget: Callable[[], None],
     ) -> None:
+        self._check_budget = check_budget
         self._trainer, self._curriculum, self._settings = trainer, curriculum, settings
         self._metrics, self._stop, self._bar, self._keep_if_best = metrics, stop, bar, keep_if_best
         self._warned: list[str] = []
@@ -68,6 +70,7 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         # There is no estimate before the first step, so every job gets somewhere.
         longest = max((end - start for start, end in pairwise(recent)), default=None)
         together(partial(self._stop.check, needing=longest))
+        self._check_budget()
         if state.global_step in self._settings.refresh_bank_at:
             self._curriculum.refresh_banks(self._trainer.write, state.global_step, self._bar)
             self._beginnings = [time.monotonic()]

@@ -52,6 +52,7 @@ def check_settings(config: Config, processes: int, *, taught: bool) -> None:
     problems = {
         "Only memory.method=jitmem has a curator to train. Remove memory.method.": config.memory.method
         != "jitmem",
+        "In training, limit the payload with curator.max_tokens. Remove memory.words.": config.memory.words,
         "The training bank is frozen. Remove memory.frozen.": not config.memory.frozen,
         "Training needs the weights. Set curator.model to hf:NAME.": curator.provider != "hf",
         "Training samples at temperature 1 with no top-p or top-k, or its gradient would be biased. "

@@ -3,6 +3,7 @@
 import gc
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,10 +13,11 @@ import torch
 from jitmem.config import Config
 from jitmem.errors import FatalModelError, InputError, JitmemError, Outage
 from jitmem.eval.folder import RUN_FORMAT, RunFolder
-from jitmem.eval.results import SUMMARY, Result, priced
+from jitmem.eval.results import SUMMARY, Result
 from jitmem.eval.setup import Passed, Setup
 from jitmem.models.card import TRAINED_MODEL
 from jitmem.models.counting import add_usage, counted
+from jitmem.models.spending import Allowance, Cost, priced
 from jitmem.models.weights import Weights
 from jitmem.support.aio import Portal
 from jitmem.support.files import write_json
@@ -32,7 +34,7 @@ from jitmem.train.monitor import Monitor, warnings
 from jitmem.train.ranks import on_first, rank, together
 from jitmem.train.recipe import check_settings, grpo_config
 from jitmem.train.rollouts import by_executor, executor_key
-from jitmem.train.stopping import Stop, Stopped
+from jitmem.train.stopping import OverBudget, Stop, Stopped
 from jitmem.train.teacher import BankAlone, teacher_usage
 from jitmem.train.warm_start import demonstrations, warm_start
 from jitmem.types import Role, Usage
@@ -42,7 +44,7 @@ def train(config: Config, passed: Passed, stop: Stop) -> Result:
     bank = config.train.bank or config.memory.init
     if bank and config.teacher.model and not (config.train.steps or config.train.mix or passed.benchmark):
         alone = BankAlone(bank)
-        passed = Passed(alone, None, {**(passed.models or {}), "executor": alone})
+        passed = replace(passed, benchmark=alone, models={**(passed.models or {}), "executor": alone})
     with ExitStack() as stack:
         setup = Setup(config, "train", passed)
         portal = Portal()
@@ -58,6 +60,11 @@ class Training:
         self._checkpoints, self._start = setup.out / "checkpoints", setup.out / "start"
         self._courses = open_courses(setup, portal, stack)
         setup.models.get("teacher")  # Built now, so that it is checked, and part of the run's identity.
+        self._prices = {str(role): it for role, it in setup.settings.items()}
+        self._prices |= {executor_key(it.name): it.setup.config.executor for it in self._courses}
+        self._allowance = Allowance.of(setup.config)
+        for course in self._courses:
+            self._allowance.check(course.setup.settings_in_use())
         curator = self._courses[0].curator
         self._weights = curator.engine.weights
         self._arguments = grpo_config(
@@ -116,7 +123,18 @@ class Training:
         except Outage as error:
             raise InputError(str(error)) from None
 
+    def _check_budget(self) -> None:
+        def refusal() -> str | None:
+            usage = self._metrics.usage("bank", "step", "validation", "overhead")
+            return self._allowance.used_up_by(
+                Cost.of(add_usage(usage, teacher_usage(self._out)), self._prices)
+            )
+
+        if self._allowance and (reason := on_first(refusal)):
+            raise OverBudget(reason)
+
     def _train(self) -> None:
+        self._check_budget()
         on_first(lambda: self._stop.wait(self._portal.start(self._fill_banks())))
         if self._settings.steps:
             on_first(lambda: preflight.check_sizes(self._courses, self._arguments))
@@ -175,7 +193,11 @@ class Training:
         trainer = self._trainer(curriculum, start)
         with progress("GRPO", settings.steps, step_of(checkpoint), hidden=rank() > 0) as bar:
             keep = partial(self._exporter.keep_if_best, trainer.save_model)
-            trainer.add_callback(Monitor(trainer, curriculum, settings, self._metrics, self._stop, bar, keep))
+            trainer.add_callback(
+                Monitor(
+                    trainer, curriculum, settings, self._metrics, self._stop, bar, keep, self._check_budget
+                )
+            )
             try:
                 trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
             except JitmemError:
@@ -197,8 +219,6 @@ class Training:
         steps, settings, best = self._metrics.rows("step"), self._settings, best_validation(self._out)
         names = ("step", "scored", "errored", "success_rate", "score")
         validations = [{name: row[name] for name in names} for row in self._metrics.rows("validation")]
-        prices = {str(role): it for role, it in self._setup.settings.items()}
-        prices |= {executor_key(it.name): it.setup.config.executor for it in self._courses}
         usage = add_usage(self._metrics.usage("bank", "step", "validation"), teacher_usage(self._out))
         payloads = settings.steps * settings.tasks_per_step * settings.group_size
         summary = {
@@ -216,11 +236,11 @@ class Training:
             "validations": validations,
             BEST: best,
             "seconds": self._metrics.seconds(),
-            "usage": priced(usage, prices),
+            "usage": priced(usage, self._prices),
             "notes": list(dict.fromkeys(note for it in self._courses for note in it.setup.notes())),
             "warnings": warnings(steps),
             "errors": [str(problem)] if problem else [],
         }
-        write_json(self._out / "overhead.json", priced(self._metrics.usage("overhead"), prices))
+        write_json(self._out / "overhead.json", priced(self._metrics.usage("overhead"), self._prices))
         write_json(self._out / SUMMARY, summary)
         return summary

@@ -21,6 +21,10 @@ class OutOfTime(Stopped):
     reason = "time"
 
 
+class OverBudget(Stopped):
+    reason = "budget"
+
+
 class Stop:
     def __init__(self, max_hours: float | None) -> None:
         self.requested = False

@@ -1,0 +1,18 @@
+# The paper's main table. Raw retrieval is our addition.
+out: runs/paper
+curator:
+  model: hf:Qwen/Qwen3-8B
+grid:
+  benchmarks:
+    alfworld: alfworld.yaml
+    webshop: webshop.yaml
+  executors:
+    qwen3-8b: executors/qwen3-8b.yaml
+    gemini-2.5-pro: executors/gemini-2.5-pro.yaml
+    gpt-5.4: executors/gpt-5.4.yaml
+  variants:
+    none: {memory.method: none}
+    rag: {memory.method: rag}
+    untrained: {}
+    trained: curators/trained.yaml
+  published: published.yaml

@@ -1,0 +1,13 @@
+# A test bank that starts with 100 successes from training, where `jitmem launch` left them.
+out: runs/paper
+grid:
+  benchmarks:
+    webshop: webshop.yaml
+  executors:
+    qwen3-8b: executors/qwen3-8b.yaml
+    gemini-2.5-pro: executors/gemini-2.5-pro.yaml
+    gpt-5.4: executors/gpt-5.4.yaml
+  variants:
+    trained: curators/trained.yaml
+    trained-warm-bank: {like: trained, memory.init: runs/webshop-curator-bank, memory.init_successes: 100}
+  published: published.yaml

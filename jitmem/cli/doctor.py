@@ -1,0 +1,137 @@
+"""`jitmem doctor`: all that would stop a run, found at once and not one at a time."""
+
+import platform
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+import jitmem
+from jitmem.cli.tables import say
+from jitmem.config import Config, ModelSettings, build, explicit
+from jitmem.errors import InputError, JitmemError
+from jitmem.eval.resolve import resolve
+from jitmem.eval.resources import Resources, close
+from jitmem.eval.setup import ROLES, Passed, Setup
+from jitmem.models.counting import counted
+from jitmem.models.defaults import with_model_defaults
+from jitmem.models.providers import is_hosted
+from jitmem.models.roster import Roster
+from jitmem.support.aio import run_sync
+from jitmem.support.extras import EXTRAS, install_command
+from jitmem.types import ChatModel, Reply, Request, Role
+
+
+class _Unasked:
+    async def complete(self, request: Request) -> Reply:
+        raise InputError("The settings are checked without their models.")
+
+
+class Doctor:
+    def __init__(self, config: Config) -> None:
+        self._config, self._chosen = config, explicit(config)
+        self.problems = 0
+
+    def _line(self, status: str, what: str, detail: str) -> None:
+        say(f"{status:<8}{what}: " + detail.replace("\n", "\n" + " " * 8))
+
+    @contextmanager
+    def _checking(self, what: str, *, needed: bool = True) -> Iterator[list[str]]:
+        details: list[str] = []
+        try:
+            yield details
+        except (JitmemError, OSError) as error:
+            self.problems += needed
+            self._line("PROBLEM" if needed else "absent", what, str(error))
+        else:
+            self._line("ok", what, " ".join(details))
+
+    def check_extras(self) -> None:
+        self._line("ok", "jitmem", f"{jitmem.__version__}, on Python {platform.python_version()}.")
+        for extra, modules in EXTRAS.items():
+            with self._checking(f"the {extra} extra", needed=False) as details:
+                if not all(map(find_spec, modules)):
+                    raise InputError(f"If you need it, {install_command(extra)}")
+                details.append("installed.")
+
+    def check_data(self, resources: Resources) -> bool:
+        """Whether the chosen benchmark can be played."""
+        playable = False
+        for name in dict.fromkeys([self._config.env.name, *jitmem.envs._BENCHMARKS]):
+            is_chosen = name == self._config.env.name
+            config = self._config if is_chosen else build(Config, {"env": {"name": name}})
+            with self._checking(f"{name} data", needed=is_chosen and bool(self._chosen)) as details:
+                benchmark = resources.benchmark(config)
+                env = resolve(config, "train" if config.train.bank else "eval", benchmark).env
+                details.append(
+                    f"{len(benchmark.tasks(env.split or ''))} tasks in {env.split}, from {env.data}."
+                )
+                details += benchmark.profile(env.split or "").notes
+                playable |= is_chosen
+        return playable
+
+    def check_settings(self, resources: Resources) -> None:
+        with self._checking("prompts, bank and method") as details, tempfile.TemporaryDirectory() as scratch:
+            config = self._config.model_copy(deep=True)
+            config.out, config.memory.init = Path(scratch), config.train.bank or config.memory.init
+            models: dict[Role, ChatModel] = {
+                role: _Unasked() for role in ROLES if getattr(config, role).provider not in ("", "scripted")
+            }
+            if config.train.bank:
+                models.setdefault("curator", _Unasked())
+            setup = Setup(config, "eval", Passed(models=models), resources)
+            close(setup.method(setup.out, 0))
+            resources.wallet.allowance.check(setup.settings_in_use())
+            details.append(f"{config.memory.method}.")
+            details += (
+                [f"The starting bank holds {len(setup.pool.experiences)} episodes."] if setup.pool else []
+            )
+
+    async def check_models(self, resources: Resources, *, playable: bool) -> None:
+        config = self._config
+        if playable:
+            config = resolve(config, "eval", resources.benchmark(config))
+        else:
+            config = build(Config, with_model_defaults(self._chosen, "eval"))
+        roles: dict[Role, ModelSettings] = {
+            role: getattr(config, role)
+            for role in ROLES
+            if role in self._chosen and getattr(config, role).provider not in ("", "scripted")
+        }
+        if not roles:
+            self._line("absent", "models", "none is set. To try one, add executor.model=PROVIDER:NAME.")
+        for role, settings in roles.items():
+            with self._checking(f"{role} {settings.model}") as details:
+                details += await _call(role, settings)
+
+
+async def _call(role: Role, settings: ModelSettings) -> list[str]:
+    roster, started = Roster({role: settings}), time.monotonic()
+    settings.retries = min(settings.retries, 1)
+    try:
+        roster[role]
+        with counted() as usage:
+            await roster.check()
+    finally:
+        await roster.aclose()
+    details = [f"answered in {time.monotonic() - started:.1f} s."]
+    if usage[role].input_tokens is None:
+        details.append("It sent no token counts, so costs will be unknown.")
+    elif is_hosted(settings.provider) and settings.prices is None:
+        details.append(f"For dollars, set {role}.prices.input and {role}.prices.output.")
+    return details
+
+
+def run_doctor(config: Config) -> None:
+    doctor = Doctor(config)
+    doctor.check_extras()
+    with closing(Resources(config)) as resources:
+        playable = doctor.check_data(resources)
+        if playable and config.executor.model:
+            doctor.check_settings(resources)
+        run_sync(doctor.check_models(resources, playable=playable))
+    if doctor.problems:
+        raise InputError(f"Problems found: {doctor.problems}. Each line above says how to fix its own.")
+    say("No problems found.")

@@ -1,0 +1,69 @@
+"""`evaluate` and `collect`."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+
+from jitmem.config import Config
+from jitmem.eval.results import Result
+from jitmem.eval.run import Run
+from jitmem.eval.setup import Passed, Setup
+from jitmem.memory.methods import MethodFactory, Rewrite, Scorer
+from jitmem.support.aio import run_sync
+from jitmem.support.terminal import progress
+from jitmem.types import Benchmark, ChatModel, Command, Role
+
+
+async def aevaluate(
+    config: Config,
+    *,
+    benchmark: Benchmark | None = None,
+    method: MethodFactory | None = None,
+    models: Mapping[Role, ChatModel] | None = None,
+    retriever: Scorer | None = None,
+    rewrite: Rewrite | None = None,
+) -> Result:
+    """Stream the test tasks through a memory method. The keywords replace what the settings would build."""
+    return await _run(config, "eval", Passed(benchmark, method, models, retriever, rewrite))
+
+
+async def acollect(
+    config: Config, *, benchmark: Benchmark | None = None, models: Mapping[Role, ChatModel] | None = None
+) -> Result:
+    """Play the training tasks, and keep every scored episode with its label in OUT/bank.db."""
+    return await _run(config, "collect", Passed(benchmark, None, models))
+
+
+def evaluate(
+    config: Config,
+    *,
+    benchmark: Benchmark | None = None,
+    method: MethodFactory | None = None,
+    models: Mapping[Role, ChatModel] | None = None,
+    retriever: Scorer | None = None,
+    rewrite: Rewrite | None = None,
+) -> Result:
+    """See `aevaluate`."""
+    return run_sync(
+        aevaluate(
+            config, benchmark=benchmark, method=method, models=models, retriever=retriever, rewrite=rewrite
+        )
+    )
+
+
+def collect(
+    config: Config, *, benchmark: Benchmark | None = None, models: Mapping[Role, ChatModel] | None = None
+) -> Result:
+    """See `acollect`."""
+    return run_sync(acollect(config, benchmark=benchmark, models=models))
+
+
+async def _run(config: Config, command: Command, passed: Passed) -> Result:
+    async with AsyncExitStack() as stack:
+        setup = await asyncio.to_thread(Setup, config, command, passed)
+        stack.push_async_callback(setup.aclose)
+        run = await asyncio.to_thread(Run, setup)
+        stack.callback(run.close)
+        await run.check()
+        with progress(f"{command} {setup.out.name}", run.planned) as bar:
+            return await run.finish(bar)

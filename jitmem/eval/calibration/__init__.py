@@ -1,0 +1,1 @@
+"""Finding how much memory an executor should get."""

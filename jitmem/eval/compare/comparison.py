@@ -1,0 +1,77 @@
+"""`jitmem.compare`."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from jitmem.config import flatten
+from jitmem.errors import InputError
+from jitmem.eval.compare.figures import own_figures, paired_figures
+from jitmem.eval.compare.flags import check_pairable, differences, flags
+from jitmem.eval.compare.formats import render
+from jitmem.eval.compare.runs import Group, StoredRun, find_runs
+from jitmem.eval.results import Result
+
+RunLike = Result | str | os.PathLike[str]
+
+
+class Comparison:
+    """What `compare` returns. Printing it gives the tables."""
+
+    def __init__(self, groups: Sequence[Group]) -> None:
+        self._groups = groups
+        self.rows = [_row(group, run) for group in groups for run in group.runs]
+        """One for each run, as in the JSON output. Rates run from 0 to 1, and None is unknown."""
+
+    @property
+    def complete(self) -> bool:
+        return all(row["complete"] for row in self.rows)
+
+    @property
+    def episodes(self) -> list[dict[str, Any]]:
+        """Every run's episodes as flat rows, ready for `pandas.DataFrame`."""
+        return [
+            flatten({"group": group.name, "run": run.name, **row, "steps": len(row["steps"])})
+            for group in self._groups
+            for run in group.runs
+            for row in run.episodes()
+        ]
+
+    def render(self, format: str = "table") -> str:
+        """As table, markdown, csv, latex or json."""
+        return render(self.rows, format)
+
+    def __str__(self) -> str:
+        return self.render()
+
+
+def _row(group: Group, run: StoredRun) -> dict[str, Any]:
+    baseline = group.runs[0]
+    check_pairable(run, baseline)
+    figures = own_figures(run) | paired_figures(run, baseline)
+    return {
+        "group": group.name,
+        "run": run.name,
+        "folder": str(run.folder),
+        "baseline": baseline.name,
+        **figures,
+        "published": run.cell.get("published"),
+        "differs": {
+            key: f"{ours} (baseline: {its})" for key, (its, ours) in differences(run, baseline).items()
+        },
+        "flags": list(flags(run, baseline, figures)),
+    }
+
+
+def compare(*runs: RunLike | Iterable[RunLike], baseline: str | None = None) -> Comparison:
+    """Results, run folders, or folders of runs such as a grid's. The baseline is the first, unless named."""
+    listed = [it for run in runs for it in ([run] if isinstance(run, Result | str | os.PathLike) else run)]
+    found = find_runs(
+        [it.out if isinstance(it, Result) else Path(it).expanduser() for it in listed], baseline
+    )
+    if not found.groups:
+        raise InputError(
+            "There is no evaluation to compare. For a training run's curves, use `jitmem report`."
+        )
+    return Comparison(found.groups)

@@ -1,0 +1,86 @@
+"""Intervals for scores laid out as seeds by tasks. docs/experiments.md gives the method and its coverage."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Scores = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    low: float
+    high: float
+
+
+@cache
+def student_t(level: float, freedom: int) -> float:
+    """The t for which P(|T| < t) = level. It spares the core install SciPy."""
+
+    def mass(angle: float) -> float:  # Abramowitz and Stegun, 26.7.3 and 26.7.4.
+        odd, cosine = freedom % 2, math.cos(angle)
+        total, term = 0.0, cosine if odd else 1.0
+        for power in range(odd, freedom - 1, 2):
+            total, term = total + term, term * cosine**2 * (power + 1) / (power + 2)
+        return 2 / math.pi * (angle + math.sin(angle) * total) if odd else math.sin(angle) * total
+
+    low, high = 0.0, math.pi / 2
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if mass(middle) < level else (low, middle)
+    return math.sqrt(freedom) * math.tan(low)
+
+
+def _between_tasks(means: Scores, level: float, unseen: float) -> float:
+    """A squared half-width. `unseen` adds spread, so that a few tasks that all tie do not look certain."""
+    count = len(means)
+    if count < 2:
+        return math.inf
+    variance = (float(((means - means.mean()) ** 2).sum()) + unseen) / (count - 1)
+    return student_t(level, count - 1) ** 2 * variance / count
+
+
+def _between_seeds(scores: Scores, level: float) -> float:
+    """What seeds add to that. Each mean square gets its own t: Satterthwaite's pooling undercovers at 3."""
+    seeds, tasks = scores.shape
+    if min(seeds, tasks) < 2:
+        return 0
+    residuals = scores - scores.mean(0) - scores.mean(1, keepdims=True) + scores.mean()
+    counted_already = float((residuals**2).sum()) / ((seeds - 1) * (tasks - 1)) / scores.size
+    of_seeds = float(scores.mean(1).var(ddof=1)) / seeds
+    return max(
+        student_t(level, seeds - 1) ** 2 * of_seeds - student_t(level, tasks - 1) ** 2 * counted_already, 0
+    )
+
+
+def _around(mean: float, squared: float, lowest: float, highest: float) -> Estimate:
+    return Estimate(mean, max(mean - math.sqrt(squared), lowest), min(mean + math.sqrt(squared), highest))
+
+
+def level_of(scores: Scores, *, seeds_matter: bool) -> Estimate:
+    squared = _between_tasks(scores.mean(0), 0.95, 1) + (_between_seeds(scores, 0.95) if seeds_matter else 0)
+    return _around(float(scores.mean()), squared, min(0, scores.min()), max(1, scores.max()))
+
+
+def difference(
+    ours: Scores, baseline: Scores, *, seeds_matter: bool, same_seeds: bool = True, level: float = 0.95
+) -> Estimate:
+    """Paired by task, and also by seed where both have the same ones."""
+    gains = ours.mean(0) - baseline.mean(0)
+    squared = _between_tasks(gains, level, 1)
+    if seeds_matter:
+        parts = [ours - baseline] if same_seeds else [ours, baseline]
+        squared += sum(_between_seeds(part, level) for part in parts)
+    widest = max(1, float(np.abs(gains).max()))
+    return _around(float(gains.mean()), squared, -widest, widest)
+
+
+def won_and_lost(ours: Scores, baseline: Scores, *, same_seeds: bool) -> tuple[float, float]:
+    """Tasks that only one side solves, averaged over seeds."""
+    if not same_seeds:
+        ours, baseline = ours.mean(0, keepdims=True), baseline.mean(0, keepdims=True)
+    return float((ours * (1 - baseline)).sum(1).mean()), float((baseline * (1 - ours)).sum(1).mean())

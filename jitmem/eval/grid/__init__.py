@@ -1,0 +1,1 @@
+"""Named variants across executors and benchmarks."""

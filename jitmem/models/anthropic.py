@@ -1,0 +1,122 @@
+"""The bodies of Anthropic's Messages API. Its OpenAI-compatible endpoint has no prompt cache."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jitmem.config import ModelSettings, merge
+from jitmem.models.bodies import choice_schema, chosen, count, without_nulls
+from jitmem.models.thinking import split_thinking
+from jitmem.types import Message, Reply, Request, ToolCall, Usage
+
+VERSION = "2026-10-21"
+"""It takes no sampling parameters, and does not continue an assistant's text."""
+
+_CACHE_HERE = {"cache_control": {"type": "ephemeral"}}
+_FINISH = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "tool_use": "tool_calls",
+    "refusal": "content_filter",
+    "schema_enforcement_failed": "error",
+}
+
+
+def endpoint(url: str) -> str:
+    """Anthropic's own clients take the address without /v1, and every other provider's with it."""
+    return f"{url.rstrip('/').removesuffix('/v1')}/v1/messages"
+
+
+def key_headers(key: str) -> dict[str, str]:
+    return {"anthropic-version": VERSION} | ({"x-api-key": key} if key else {})
+
+
+def parameters(settings: ModelSettings) -> dict[str, Any]:
+    body: dict[str, Any] = {"model": settings.name, "max_tokens": settings.max_tokens}
+    if settings.thinking is not None:
+        body["thinking"] = {"type": "adaptive" if settings.thinking else "disabled"}
+    if settings.reasoning_effort:
+        body["output_config"] = {"effort": settings.reasoning_effort}
+    return without_nulls(merge(body, settings.extra_body))
+
+
+def request_body(settings: ModelSettings, request: Request, *, schemas: bool) -> dict[str, Any]:
+    body = parameters(settings)
+    system = [block for it in request.messages if it.role == "system" for block in _text(it.content)]
+    if system:
+        body["system"] = [*system[:-1], system[-1] | _CACHE_HERE]
+    body["messages"] = _turns([it for it in request.messages if it.role != "system"], request.stable_through)
+    schema = choice_schema(request.choices) if request.choices else request.schema
+    if schema is not None and schemas:
+        body = merge(body, {"output_config": {"format": {"type": "json_schema", "schema": schema}}})
+    if request.tools:
+        body["tools"] = [_tool(it.get("function", it)) for it in request.tools]
+    if request.max_tokens is not None:
+        body["max_tokens"] = request.max_tokens
+    return {name: value for name, value in body.items() if settings.extra_body.get(name, True) is not None}
+
+
+def asks_for_schema(body: Mapping[str, Any]) -> bool:
+    return "format" in body.get("output_config", {})
+
+
+def _text(text: str) -> list[dict[str, Any]]:
+    """A block of white space alone is refused."""
+    return [{"type": "text", "text": text}] if text.strip() else []
+
+
+def _tool(function: Mapping[str, Any]) -> dict[str, Any]:
+    schema = function.get("parameters") or {"type": "object"}
+    return without_nulls(
+        {"name": function["name"], "description": function.get("description"), "input_schema": schema}
+    )
+
+
+def _turns(messages: Sequence[Message], stable_through: str) -> list[dict[str, Any]]:
+    turns: list[dict[str, Any]] = []
+    for index, message in enumerate(messages):
+        blocks = _text(message.content)
+        if message.role == "tool":
+            blocks = [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}]
+        elif stable_through.strip() and stable_through in message.content:
+            # The cache works on whole blocks, so the part that repeats has to be one.
+            head, end, tail = message.content.partition(stable_through)
+            blocks, stable_through = [_text(head + end)[0] | _CACHE_HERE, *_text(tail)], ""
+        blocks += [
+            {"type": "tool_use", "id": call.id, "name": call.name, "input": _object(call.arguments)}
+            for call in message.tool_calls
+        ]
+        role = "assistant" if message.role == "assistant" and index + 1 < len(messages) else "user"
+        if turns and turns[-1]["role"] == role:
+            turns[-1]["content"] += blocks
+        elif blocks:
+            turns.append({"role": role, "content": blocks})
+    return turns
+
+
+def _object(arguments: str) -> Mapping[str, Any]:
+    try:
+        value = json.loads(arguments)
+    except ValueError:
+        value = None
+    return value if isinstance(value, dict) else {"arguments": arguments}
+
+
+def read_reply(settings: ModelSettings, request: Request, body: Mapping[str, Any]) -> Reply:
+    def blocks(kind: str) -> list[Mapping[str, Any]]:
+        return [block for block in body["content"] if block["type"] == kind]
+
+    text, tagged = split_thinking("".join(block["text"] for block in blocks("text")))
+    reasoning = "\n".join([*(block.get("thinking") or "" for block in blocks("thinking")), tagged]).strip()
+    calls = tuple(ToolCall(it["id"], it["name"], json.dumps(it["input"])) for it in blocks("tool_use"))
+    finish = _FINISH.get(body.get("stop_reason") or "", "stop")
+    return Reply(chosen(request, text), reasoning, calls, finish, _usage(body.get("usage") or {}))
+
+
+def _usage(usage: Mapping[str, Any]) -> Usage:
+    """Anthropic's input_tokens leaves out what was read from or written to the cache. Ours is the total."""
+    fresh, output = count(usage, "input_tokens"), count(usage, "output_tokens")
+    if fresh is None:
+        return Usage(1, None, output, None)
+    read, written = (count(usage, f"cache_{name}_input_tokens") or 0 for name in ("read", "creation"))
+    return Usage(1, fresh + read + written, output, read, cache_write_tokens=written)

@@ -1,0 +1,88 @@
+"""Simulate compare's intervals and calibrate's choices, where the truth is known. All is seeded.
+
+python scripts/check_statistics.py [--repeats 2000]
+
+A task's chance of success is a logistic function of its difficulty, of how memory suits it, and of the
+seed's order effect. Episodes are drawn independently, which is the noisiest that an executor can be.
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from jitmem.eval.calibration.deciding import NONE, Decision, Stage, Trial, decide
+from jitmem.eval.compare.statistics import Scores, difference
+from jitmem.support.aio import run_sync
+
+WORDS = {NONE: 0} | {f"curated-k{k}-{words}": words + k for k in (1, 3, 5) for words in (40, 150, 300)}
+WORDS |= {f"raw-k{k}": 400 * k for k in (1, 3, 5)}
+
+# What a payload of so many words adds to the log-odds, and the settings that are then right.
+EXECUTORS: dict[str, tuple[Callable[[int], float], Callable[[int], bool]]] = {
+    "wants none": (lambda words: -0.5 * bool(words), lambda words: words == 0),
+    "is indifferent": (lambda words: 0, lambda words: words == 0),
+    "wants a little": (lambda words: 0.8 * (0 < words < 100), lambda words: 0 < words < 100),
+    "gains from any": (lambda words: 0.8 * bool(words), lambda words: 0 < words < 100),
+    "wants a lot": (lambda words: 0.3 * bool(words) + 0.7 * (words > 1000), lambda words: words > 1000),
+}
+
+
+def chance(log_odds: Scores) -> Scores:
+    return 1 / (1 + np.exp(-log_odds))
+
+
+def coverage(
+    seeds: int, tasks: int, order_effect: float, repeats: int, base: float = 0.3
+) -> tuple[float, float]:
+    """The share of intervals that hold the true difference, and their median half-width in points."""
+    rng = np.random.default_rng(0)
+
+    def chances(count: int, seeds: int, tasks: int) -> tuple[Scores, Scores]:
+        plain = base + rng.normal(0, 1.5, (count, 1, tasks)) + np.zeros((seeds, 1))
+        memory = 0.5 + rng.normal(0, 0.5, (count, 1, tasks)) + rng.normal(0, order_effect, (count, seeds, 1))
+        return chance(plain + memory), chance(plain)
+
+    truth = float(np.subtract(*chances(1_000_000, 1, 1)).mean())
+    ours, baseline = (1.0 * (rng.random(it.shape) < it) for it in chances(repeats, seeds, tasks))
+    intervals = [difference(*pair, seeds_matter=True) for pair in zip(ours, baseline, strict=True)]
+    width = np.median([it.high - it.low for it in intervals])
+    return float(np.mean([it.low <= truth <= it.high for it in intervals])), 50 * float(width)
+
+
+def calibrate(gain: Callable[[int], float], seed: int, selection: int = 320, fresh: int = 1600) -> Decision:
+    rng = np.random.default_rng(seed)
+
+    async def play(names: Sequence[str], stage: Stage, span: range) -> dict[str, Trial]:
+        tasks = rng.normal(0, 1.5, len(span))
+        sizes = {name: np.full(len(span), float(WORDS[name])) for name in names}
+        wins = {name: rng.random(len(span)) < chance(tasks + gain(WORDS[name])) for name in names}
+        return {name: Trial(1.0 * wins[name], sizes[name], sizes[name]) for name in names}
+
+    return run_sync(decide(list(WORDS), play, selection, fresh, 0.03))
+
+
+def choices(executor: str, repeats: int) -> dict[str, float]:
+    gain, is_right = EXECUTORS[executor]
+    best, tally = max(map(gain, WORDS.values())), Counter[str]()
+    for seed in range(repeats):
+        it = calibrate(gain, seed)
+        tally["right"] += is_right(WORDS[it.choice.name])
+        tally["shown"] += it.shown
+        tally["shown_but_loses"] += it.shown and gain(WORDS[it.choice.name]) < best
+        tally["says_memory_helps"] += it.memory == "helps"
+        tally["episodes"] += sum(len(trial.scores) for trial in (*it.selection.values(), *it.fresh.values()))
+    return {name: count / repeats for name, count in tally.items()}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--repeats", type=int, default=2000)
+    repeats = parser.parse_args().repeats
+    for seeds, tasks in ((3, 140), (5, 140), (3, 500), (3, 12)):
+        for effect in (0, 0.2, 0.5, 1):
+            covered, half = coverage(seeds, tasks, effect, repeats)
+            print(f"{seeds} seeds, {tasks} tasks, order effect {effect}: {covered:.1%}, ±{half:.1f} points")
+    for executor in EXECUTORS:
+        print(executor, {name: round(value, 3) for name, value in choices(executor, repeats // 5).items()})
