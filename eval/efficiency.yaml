@@ -9,6 +9,7 @@ grid:
     gpt-5.4: executors/gpt-5.4.yaml
   variants:
     none: {memory.method: none}
+    reasoningbank: {memory.method: reasoningbank}
     untrained: {}
     trained: curators/trained.yaml
   published: published.yaml

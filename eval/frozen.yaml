@@ -22,3 +22,9 @@ grid:
     none: {memory.method: none}
     jitmem: {like: rag, memory.method: jitmem}
     distilled: {like: jitmem, memory.form: distilled}
+    reasoningbank: {like: rag, memory.method: reasoningbank}
+    memp: {like: rag, memory.method: memp}
+    gmemory: {like: rag, memory.method: gmemory}
+    ace: {like: rag, memory.method: ace}
+    altk: {like: rag, memory.method: altk}
+    skillos: {like: rag, memory.method: skillos}

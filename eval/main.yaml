@@ -1,4 +1,5 @@
-# The paper's main table. Raw retrieval is our addition.
+# The paper's main table. Raw retrieval, G-Memory, ACE and ALTK-Evolve are our additions.
+# The rivals retrieve by BM25, as in the paper, and their writer is the untrained curator.
 out: runs/paper
 curator:
   model: hf:Qwen/Qwen3-8B
@@ -13,6 +14,13 @@ grid:
   variants:
     none: {memory.method: none}
     rag: {memory.method: rag}
+    reasoningbank: {memory.method: reasoningbank}
+    memp: {memory.method: memp}
+    gmemory: {memory.method: gmemory}
+    ace: {memory.method: ace}
+    altk: {memory.method: altk}
+    skillos: {memory.method: skillos}
+    trained-skillos: curators/skillos.yaml
     untrained: {}
     trained: curators/trained.yaml
   published: published.yaml

@@ -58,3 +58,19 @@ published:
     gpt-5.4: {alfworld: {success: 83.3}, webshop: {score: 57.0, success: 47.5}}
   trained-against-gpt:
     gpt-5.4: {alfworld: {success: 88.1}}
+  reasoningbank:
+    qwen3-8b: {alfworld: {success: 55.7}, webshop: {score: 35.4, success: 11.4}}
+    gemini-2.5-pro: {alfworld: {success: 71.4}, webshop: {score: 47.1, success: 38.0}}
+    gpt-5.4:
+      alfworld: {success: 69.8, input_tokens: 19700, output_tokens: 1260, steps: 16.2}
+      webshop: {score: 37.4, success: 29.5}
+  memp:
+    qwen3-8b: {alfworld: {success: 49.7}, webshop: {score: 35.7, success: 12.0}}
+    gemini-2.5-pro: {alfworld: {success: 74.3}, webshop: {score: 51.9, success: 40.3}}
+  skillos:
+    qwen3-8b: {alfworld: {success: 53.1}, webshop: {score: 38.6, success: 13.6}}
+    gemini-2.5-pro: {alfworld: {success: 70.7}, webshop: {score: 52.8, success: 39.6}}
+    gpt-5.4: {alfworld: {success: 66.9}, webshop: {score: 39.7, success: 31.0}}
+  trained-skillos:
+    qwen3-8b: {alfworld: {success: 61.2}, webshop: {score: 40.6, success: 16.5}}
+    gemini-2.5-pro: {alfworld: {success: 80.2}, webshop: {score: 56.0, success: 41.3}}

@@ -4,7 +4,5 @@ env:
   name: webshop
   split: test
   max_steps: 30
-memory:
-  k: 3
 seeds: [0, 1, 2]
 batch_size: 10

@@ -16,6 +16,9 @@ from typing import Any, Literal, Protocol
 Role = Literal["executor", "curator", "judge", "writer", "user", "teacher"]
 Command = Literal["collect", "train", "eval"]
 
+NO_ACTION = "(no action)"
+"""The action of a step whose reply held none."""
+
 
 @dataclass(frozen=True)
 class ToolCall:
@@ -64,6 +67,8 @@ class Usage:
     """Calls that ended at the output limit."""
     cache_write_tokens: int = 0
     """The part of the input that a provider billed as written to its cache."""
+    malformed: int = 0
+    """Replies that a memory method could not use, wholly or in part."""
 
     def __add__(self, other: "Usage") -> "Usage":
         def add(left: int | None, right: int | None) -> int | None:
@@ -76,6 +81,7 @@ class Usage:
             add(self.cached_tokens, other.cached_tokens),
             self.truncated + other.truncated,
             self.cache_write_tokens + other.cache_write_tokens,
+            self.malformed + other.malformed,
         )
 
 
@@ -263,7 +269,10 @@ class Experience:
 
 
 class MemoryMethod(Protocol):
-    """A method that sets the attribute `learns = False` is given no experiences, and needs no judge."""
+    """A method that sets the attribute `learns = False` is given no experiences, and needs no judge.
+
+    docs/python.md lists what else a method may offer.
+    """
 
     async def recall(self, task: Task) -> Payload: ...
 

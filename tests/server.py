@@ -28,6 +28,8 @@ def role_of(body):
         "judge": "Decide whether",
         "writer": "at most 3 lessons",
     }
+    if "response_format" in body and "Decide whether" not in prompt and "Reply with" not in prompt:
+        return "executor" if '"choice"' in json.dumps(body["response_format"]) else "writer"
     return next((role for role, mark in marks.items() if mark in prompt), "curator")
 
 
@@ -63,6 +65,44 @@ def _shop(prompt, rng):
     return f"<action>{rng.choice(wanted or actions)}</action>"
 
 
+_WORDS = [
+    "open",
+    "the",
+    "fridge",
+    "first",
+    "then",
+    "look",
+    "on",
+    "every",
+    "shelf",
+    "and",
+    "take",
+    "one",
+    "mug",
+    "before",
+    "buying",
+    "anything",
+    "cheap",
+]
+
+
+def write(schema, prompt, rng, name=""):
+    """A value of the schema, drawn by lot, with names and ids that the prompt holds."""
+    known = {"id": r"\[(\w+-\d{5})\]", "name": r"\nname: (.*)"}
+    if "enum" in schema:
+        return rng.choice([*schema["enum"], schema["enum"][0]])
+    if schema["type"] == "object":
+        return {key: write(it, prompt, rng, key) for key, it in schema["properties"].items()}
+    if schema["type"] == "array":
+        return [write(schema["items"], prompt, rng) for _ in range(2)]
+    if schema["type"] == "string":
+        drawn = "add" if name == "type" else " ".join(rng.sample(_WORDS, 8))
+        return rng.choice([drawn, *re.findall(known[name], prompt)[:2]]) if name in known else drawn
+    return (
+        rng.random() < 0.7 if schema["type"] == "boolean" else 2 if name == "end_step" else rng.randint(1, 2)
+    )
+
+
 def answer(body):
     prompt, role = prompt_of(body), role_of(body)
     rng = random.Random(f"{body.get('seed')}{prompt}")
@@ -75,6 +115,8 @@ def answer(body):
         text = _act(prompt, rng)
     elif role == "judge":
         text = asyncio.run(Searcher().complete(Request((Message("user", prompt),), schema={}))).text
+    elif role == "writer" and "response_format" in body:
+        text = json.dumps(write(body["response_format"]["json_schema"]["schema"], prompt, rng))
     elif role == "writer":
         text = "".join(f"- lesson {rng.getrandbits(32)}\n" for _ in range(4))
     else:

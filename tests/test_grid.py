@@ -120,7 +120,15 @@ def test_a_frozen_pool_is_collected_once_from_training_tasks_and_charged_to_thos
     settings, server
 ):
     small = ["grid.pools.shared.env.per_kind=2", "executor.prices={input: 1, output: 1}", "env.name=alfworld"]
-    done = cli("grid", ROOT / "eval/frozen.yaml", *settings, *small, "curator.prices={input: 0, output: 0}")
+    done = cli(
+        "grid",
+        ROOT / "eval/frozen.yaml",
+        *settings,
+        *small,
+        "curator.prices={input: 0, output: 0}",
+        "--only",
+        "none,rag,jitmem,distilled",
+    )
     assert done.exit_code == 0, done.output
     pool = Path("runs/frozen/alfworld/executor/pools/shared")
     wins = {row["task_id"] for row in rows(pool / "episodes.jsonl") if row["success"]}

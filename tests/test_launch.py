@@ -14,6 +14,7 @@ import transformers
 import jitmem
 from jitmem.train import recipe as recipes
 from jitmem.train.mix import all_configs
+from jitmem.train.run import training_of
 from jitmem.train.servers import on_gpus
 from tests.helpers import ROOT, cli, start, wait_for
 from tests.training import steps, summary
@@ -133,7 +134,8 @@ def test_every_recipe_loads_and_passes_the_checks(benchmark, layer, monkeypatch,
     monkeypatch.setattr(recipes, "require", lambda *_, **__: None)
     base = [] if layer.stem == "laptop" else [HERE / f"{benchmark}.yaml"]
     config = all_configs(jitmem.load_config(*base, layer, "curator.device=cpu"))[""]
-    recipes.check_settings(config, len(config.launch.trainer_gpus), taught=bool(config.teacher.model))
+    recipes.check_settings(config, len(config.launch.trainer_gpus))
+    training_of(config).check(config, taught=bool(config.teacher.model))
     arguments = recipes.grpo_config(config, tmp_path, transformers.Qwen3Config(), 100, 100)
     assert arguments.generation_batch_size == config.train.tasks_per_step * 8
     assert bool(arguments.fsdp_plugin_args) == (layer.stem == "node")

@@ -40,7 +40,11 @@ def open_report():
 def test_each_figure_leads_to_the_episodes_behind_it(open_report, settings, server):
     def gives_up_on_some(body):
         task = re.search("Your task: (.*)", prompt_of(body))
-        return completion("No.") if task and ("Notes from" in prompt_of(body)) == len(task[1]) % 2 else None
+        return (
+            completion("No.")
+            if task and ("Notes from" in prompt_of(body)) == (len(task[1]) % 5 == 0)
+            else None
+        )
 
     server.script = gives_up_on_some
     none, ours = evaluate(*settings, "memory.method=none", "out=none"), evaluate(*settings, "out=ours")

@@ -11,6 +11,7 @@ from jitmem.support.files import storable
 from jitmem.support.hashing import derive_seed
 from jitmem.support.terminal import log
 from jitmem.types import (
+    NO_ACTION,
     Benchmark,
     ChatModel,
     Env,
@@ -27,7 +28,6 @@ from jitmem.types import (
 
 Recall = Callable[[Task], Awaitable[Payload]]
 
-NO_ACTION = "(no action)"
 _NO_ACTION_NOTE = "No action was found in the reply, so nothing happened."
 
 

@@ -56,20 +56,12 @@ def grid(
 def _show_bounds(bounds: Sequence["Bound"]) -> None:
     from jitmem.cli.tables import say, show_table
 
-    calls: Counter[Any] = sum((it.calls or Counter() for it in bounds), Counter())
-    rows = [
-        [
-            it.name,
-            it.episodes,
-            it.left,
-            *("unknown" if it.calls is None else it.calls[role] for role in calls),
-        ]
-        for it in bounds
-    ]
+    calls: Counter[Any] = sum((it.calls for it in bounds), Counter())
+    rows = [[it.name, it.episodes, it.left, *(it.calls[role] for role in calls)] for it in bounds]
     rows.append(["total", sum(it.episodes for it in bounds), sum(it.left for it in bounds), *calls.values()])
     show_table(["cell", "episodes", "left", *(f"{role} calls" for role in calls)], rows)
-    if any(it.calls is None for it in bounds):
-        say("The totals leave out the cells whose method gives no bound.")
+    if unbounded := dict.fromkeys(it.name.rpartition("/")[2] for it in bounds if not it.is_whole):
+        say(f"The memory's own calls have no bound, and come on top, in: {', '.join(unbounded)}.")
     say(
         f"At most {calls.total():,} calls and {sum(it.output_tokens for it in bounds):,} output tokens, "
         "besides retries and one check of each model. budget_usd and budget_tokens set a cap."

@@ -19,8 +19,10 @@ class Bound:
     name: str
     episodes: int
     left: int
-    calls: Counter[Role] | None
-    """The most for the episodes that are left, retries apart. None if the method does not say."""
+    calls: Counter[Role]
+    """The most for the episodes that are left, retries apart."""
+    is_whole: bool
+    """False if the method's own calls have no bound, and are left out."""
     output_tokens: int
 
 
@@ -41,23 +43,24 @@ def bound(campaign: Campaign, job: Job, pool_size: int | None = None) -> Bound:
         done = sum(row["seed"] in config.seeds and not row.get("error") for row in stored.rows)
         episodes = len(tasks) * len(config.seeds)
         left = max(episodes - done, 0)
-        calls = (
-            _most_calls(config, left, (pool_size or 0) * len(config.seeds), episodes) if left else Counter()
+        calls, is_whole = (
+            _most_calls(config, left, (pool_size or 0) * len(config.seeds), episodes)
+            if left
+            else (Counter(), True)
         )
-    output = sum(count * getattr(config, role).max_tokens for role, count in (calls or {}).items())
-    return Bound(job.name, episodes, left, calls, output)
+    output = sum(count * getattr(config, role).max_tokens for role, count in calls.items())
+    return Bound(job.name, episodes, left, calls, is_whole, output)
 
 
-def _most_calls(config: Config, left: int, pooled: int, episodes: int) -> Counter[Role] | None:
+def _most_calls(config: Config, left: int, pooled: int, episodes: int) -> tuple[Counter[Role], bool]:
     method: Any = find_method(config.memory.method)
-    if not hasattr(method, "most_calls"):
-        return None
     streams = getattr(method, "learns", True) and not config.memory.frozen
     learnt = pooled + streams * min(left + config.batch_size * len(config.seeds), episodes)
-    calls: Counter[Role] = Counter(method.most_calls(config.memory, left, learnt))
+    own = getattr(method, "most_calls", lambda *_: None)(config.memory, left, learnt)
+    calls: Counter[Role] = Counter(own or {})
     calls["executor"] = left * config.env.max_steps * (config.executor.model != EXPERT)
     calls["judge"] = left * (streams and config.memory.labels == "judge")
     calls["user"] = left * (config.env.max_steps + 1) * bool(config.user.model)
     if config.executor.model is None:
         raise InputError("Set executor.model, for example to openai:gpt-5.4.")
-    return +calls
+    return +calls, own is not None

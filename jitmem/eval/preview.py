@@ -86,6 +86,8 @@ async def preview(config: Config, wanted: str | None) -> Preview:
             setup.pool.experiences if setup.pool else (), config.batch_size
         ):
             await method.learn(batch_id, experiences)
+        if setup.pool and hasattr(method, "finish_pool"):
+            await method.finish_pool()
         task = _find(shuffled(setup.tasks, seed), wanted)
         episode = await play_episode(replace(setup.arena, stop_after=1), task, method.recall, seed=seed)
         if episode.error:

@@ -6,7 +6,8 @@ from typing import Any
 import jitmem.envs
 from jitmem.config import Config, build, explicit, merge
 from jitmem.errors import InputError
-from jitmem.models.card import read_card
+from jitmem.memory.methods import find_method
+from jitmem.models.card import Card, read_card
 from jitmem.models.defaults import provider_of, with_model_defaults
 from jitmem.models.providers import is_hosted
 from jitmem.types import Benchmark, Command
@@ -31,8 +32,16 @@ def load_benchmark(config: Config) -> Benchmark:
     return jitmem.envs.load(env.name, data=env.data, engine=env.engine, **env.options)
 
 
+def card_for(config: Config) -> Card | None:
+    """A trained curator's card, unless the run asks for another method than the one that it learnt."""
+    card, wanted = read_card(config.curator), explicit(config.memory).get("method")
+    return (
+        card if card and wanted in (None, card.settings.get("memory", {}).get("method", "jitmem")) else None
+    )
+
+
 def resolve(config: Config, command: Command, benchmark: Benchmark) -> Config:
-    """The user's settings, over a trained curator's, over the benchmark's, over the command's."""
+    """The user's settings, over a trained curator's, over the method's, over the benchmark's, over the command's."""
     chosen = explicit(checked(config))
     for section, name in (("env", "split"), ("env", "data"), ("env", "engine"), ("curator", "model")):
         if chosen.get(section, {}).get(name, "") is None:
@@ -42,7 +51,10 @@ def resolve(config: Config, command: Command, benchmark: Benchmark) -> Config:
         defaults = merge(defaults, {"executor": {"thinking": None}})
     elif chosen.get("executor", {}).get("style") == "transcript":
         defaults = merge(defaults, {"executor": {"thinking": False}})
-    card = read_card(config.curator)
+    card = card_for(config)
+    memory = merge(defaults, card.settings if card else {}, chosen).get("memory", {})
+    method = find_method(memory.get("method", config.memory.method))
+    defaults = merge(defaults, getattr(method, "defaults", lambda _: {})(command))
     values = merge(
         defaults, card.settings if card else {}, chosen, {"out": config.out or Path("runs") / command}
     )

@@ -129,6 +129,11 @@ class Run:
         if judging and not judging["admitted"]:
             warnings.append(admitted_nothing(judging["judged"], judging["unparsed"]))
         usage = add_usage(*(it.usage for it in attempts), journal.usage("learning"))
+        for role, used in ((role, it) for role, it in usage.items() if it.malformed):
+            warnings.append(
+                f"{used.malformed} of the {role}'s {used.calls} replies were malformed, and were skipped "
+                f"wholly or in part. {used.truncated} reached {role}.max_tokens."
+            )
         summary |= {
             "usage": priced(usage, setup.settings),
             "starting_bank_usage": setup.pool.usage if setup.pool and self.uses_pool else {},

@@ -9,11 +9,11 @@ from jitmem.agent.episode import Arena
 from jitmem.agent.executor import EXPERT, Executor, Expert, ModelExecutor
 from jitmem.config import Config, ModelSettings, flatten
 from jitmem.errors import InputError
-from jitmem.eval.resolve import resolve
+from jitmem.eval.resolve import card_for, resolve
 from jitmem.eval.resources import Resources
 from jitmem.eval.tasks import select
 from jitmem.memory.methods import MethodContext, MethodFactory, Rewrite, Scorer, find_method
-from jitmem.models.card import Card, read_card
+from jitmem.models.card import Card
 from jitmem.models.defaults import FALLBACKS
 from jitmem.models.roster import Roster
 from jitmem.prompts import CURATOR_TEMPLATES, Prompts
@@ -23,7 +23,7 @@ from jitmem.types import Benchmark, ChatModel, Command, MemoryMethod, Role, Task
 ROLES: tuple[Role, ...] = get_args(Role)
 
 _CARRIED = {
-    "memory": ("k", "show_task", "show_reasoning", "retriever", "store", "form", "budget"),
+    "memory": ("method", "k", "show_task", "show_reasoning", "retriever", "store", "form", "budget"),
     "curator": ("max_tokens", "thinking"),
 }
 
@@ -59,7 +59,7 @@ class Setup:
         self.profile = self.benchmark.profile(config.env.split)
         self.name = self.tasks[0].benchmark
 
-        self._card = read_card(config.curator)
+        self._card = card_for(config)
         carried = self._card.templates.get(self.name) if self._card else None
         self.prompts = Prompts(self.profile, config.prompts, carried)
         self.settings: dict[Role, ModelSettings] = {role: getattr(config, role) for role in ROLES}
@@ -94,7 +94,8 @@ class Setup:
 
     def method(self, folder: Path, seed: int) -> MemoryMethod:
         factory = self.passed.method or find_method(self.config.memory.method)
-        settings = self.config.memory
+        settings, executor = self.config.memory, self.models.in_use.get("executor")
+        context = getattr(executor and executor.model, "prompt_limit", None)
         return factory(
             MethodContext(
                 folder=folder,
@@ -104,6 +105,7 @@ class Setup:
                 settings=settings,
                 retriever=self.passed.retriever,
                 rewrite=self.passed.rewrite,
+                executor_room=context and context // 2,
             )
         )
 
@@ -131,9 +133,15 @@ class Setup:
 
     def notes(self) -> list[str]:
         notes = self.stand_ins() + list(self.pool.notes if self.pool else ())
-        if self._card and "curator" in self.models.in_use:
+        if self._card and self._uses_curator():
             notes += [f"About the curator's training: {note}" for note in self._card.notes]
         return notes
+
+    def _uses_curator(self) -> bool:
+        roles: tuple[Role, ...] = ("curator", "writer")
+        return any(
+            it in self.models.in_use and self.settings[it].model == self.config.curator.model for it in roles
+        )
 
     def card(self, step: int = 0) -> Card:
         """How this run uses its curator."""
@@ -141,12 +149,13 @@ class Setup:
         settings = {
             section: {name: values[section][name] for name in names} for section, names in _CARRIED.items()
         }
-        templates = {name: self.prompts.sources[name] for name in CURATOR_TEMPLATES}
+        names = getattr(find_method(self.config.memory.method), "trained_templates", CURATOR_TEMPLATES)
+        templates = {name: self.prompts.sources[name] for name in names}
         executor = self.config.executor.model or "a passed object"
         return Card(executor, step, settings, {self.name: templates}, self.stand_ins())
 
     def curator_use(self) -> dict[str, dict[str, Any]] | None:
-        if self._card is None or "curator" not in self.models.in_use:
+        if self._card is None or not self._uses_curator():
             return None
         return {"trained_with": self._use(self._card), "tested_with": self._use(self.card())}
 

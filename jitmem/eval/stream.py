@@ -1,8 +1,9 @@
 """The streaming protocol: one task order, in batches that each share a snapshot of memory."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from jitmem.agent.episode import describe_failure, play_episode
@@ -18,6 +19,8 @@ from jitmem.types import Episode, Experience, MemoryMethod, Payload, Role, Task,
 
 ERRORS_IN_A_ROW = 8
 """After this many, the cause is taken to be general, and no more episodes start."""
+_END_OF_POOL = -1
+"""In the journal, a pool's batches count down from below this, and the stream's up from 0."""
 
 
 @dataclass(frozen=True)
@@ -69,15 +72,21 @@ class Stream:
             for number, (batch_id, experiences) in enumerate(
                 in_batches(pool.experiences, self._config.batch_size)
             ):
-                if not await self._learn(-1 - number, batch_id, experiences):
+                if not await self._learn(
+                    -2 - number, batch_id, partial(self._method.learn, batch_id, experiences)
+                ):
                     return
+            finish = getattr(self._method, "finish_pool", None)
+            if finish and not await self._learn(_END_OF_POOL, "the pool", finish):
+                return
         for number, start in enumerate(range(0, len(self._tasks), self._batch_size)):
             positions = range(start, min(start + self._batch_size, len(self._tasks)))
             await gather(self._attempt(it, report) for it in positions if not self._is_done(it))
             if not all(map(self._is_done, positions)):
                 return
+            batch_id, experiences = f"batch-{number}", self.experiences(positions) if self._learning else []
             if self._learning and not await self._learn(
-                number, f"batch-{number}", self.experiences(positions)
+                number, batch_id, partial(self._method.learn, batch_id, experiences)
             ):
                 return
 
@@ -131,7 +140,7 @@ class Stream:
         else:
             await self._journal.commit("verdict", self._seed, position, Entry(usage, verdict=verdict))
 
-    async def _learn(self, number: int, batch_id: str, experiences: Sequence[Experience]) -> bool:
+    async def _learn(self, number: int, batch_id: str, learn: Callable[[], Awaitable[None]]) -> bool:
         """The method itself skips a batch that it has, so one that keeps no state on disk is rebuilt."""
         is_new = self._journal.get("learning", self._seed, number) is None
         costs = bool(self._journal.usage("learning"))
@@ -140,7 +149,7 @@ class Stream:
             return False
         try:
             async with self._paying("learning", batch_id) as usage:
-                await self._method.learn(batch_id, experiences)
+                await learn()
         except Exception as failure:
             self._shared.problems.append(f"Learning from {batch_id} failed: {describe_failure(failure)}")
             return False

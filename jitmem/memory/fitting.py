@@ -18,12 +18,12 @@ def fit(
     """
     if fits(memories):
         return list(memories), []
-    whole = _largest(0, len(memories) - 1, lambda count: fits(memories[:count])) or 0
+    whole = largest(0, len(memories) - 1, lambda count: fits(memories[:count])) or 0
     kept, cuts = list(memories[:whole]), []
     memory = memories[whole]
     total = len(memory.steps)
 
-    if steps := _largest(_FEWEST_STEPS, total - 1, lambda n: fits([*kept, _without_middle(memory, n)])):
+    if steps := largest(_FEWEST_STEPS, total - 1, lambda n: fits([*kept, _without_middle(memory, n)])):
         kept.append(_without_middle(memory, steps))
         cuts.append(f"memory {whole + 1}: kept {steps} of {total} steps")
     elif not kept:  # Even the best memory's first and last steps are too long.
@@ -38,7 +38,7 @@ def fit(
     return kept, cuts
 
 
-def _largest(low: int, high: int, holds: Callable[[int], bool]) -> int | None:
+def largest(low: int, high: int, holds: Callable[[int], bool]) -> int | None:
     """Bisect. What it returns was tested, so it holds even where token counts are not monotonic."""
     best = None
     while low <= high:
@@ -50,8 +50,12 @@ def _largest(low: int, high: int, holds: Callable[[int], bool]) -> int | None:
     return best
 
 
+def shortened(memory: Recollection, steps: int, width: int) -> Recollection:
+    return _clipped(_without_middle(memory, steps), width)
+
+
 def _widest(memory: Recollection, longest: int, fits: Callable[[Sequence[Recollection]], bool]) -> int | None:
-    return _largest(_FEWEST_CHARACTERS, longest, lambda width: fits([_clipped(memory, width)]))
+    return largest(_FEWEST_CHARACTERS, longest, lambda width: fits([_clipped(memory, width)]))
 
 
 def _without_middle(memory: Recollection, keep: int) -> Recollection:

@@ -1,19 +1,16 @@
 """The gate: a model reads a trajectory, and says whether it succeeded."""
 
-import json
-import re
 from contextlib import suppress
 from typing import Any
 
 from jitmem.errors import ContextOverflow
-from jitmem.models.bodies import object_schema
+from jitmem.models.bodies import json_objects, object_schema
 from jitmem.prompts import Prompts, Recollection
 from jitmem.support.files import storable
 from jitmem.support.terminal import log
 from jitmem.types import ChatModel, Request, Rubric, Trajectory, Verdict
 
 _WARN_AFTER = 10
-_MOST_OBJECTS_TRIED = 200
 _YES_OR_NO = Rubric({"success": "boolean"}, lambda marks: marks["success"], threshold=1)
 
 
@@ -36,10 +33,8 @@ def _mark(value: object, kind: str) -> float:
 def read_verdict(text: str, rubric: Rubric = _YES_OR_NO) -> Verdict:
     """Prose and code fences around the JSON are fine. No verdict, or two that disagree, is a rejection."""
     reasons: dict[float, str] = {}
-    for match in list(re.finditer(r"\{", text))[-_MOST_OBJECTS_TRIED:]:
-        with suppress(ValueError, KeyError, RecursionError):
-            value: dict[str, Any] = json.JSONDecoder(strict=False).raw_decode(text, match.start())[0]
-            fields = {key.lower(): item for key, item in value.items()}
+    for fields in json_objects(text):
+        with suppress(ValueError, KeyError):
             score = rubric.score({name: _mark(fields[name], kind) for name, kind in rubric.marks.items()})
             reasons[score] = storable(str(fields.get("reason") or ""))
     if len(reasons) != 1:

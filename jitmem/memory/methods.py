@@ -13,6 +13,12 @@ _METHODS = {
     "jitmem": "jitmem.memory.retrieving:JitMem",
     "rag": "jitmem.memory.retrieving:Rag",
     "none": "jitmem.memory.methods:NoMemory",
+    "reasoningbank": "jitmem.baselines.reasoningbank:ReasoningBank",
+    "memp": "jitmem.baselines.memp:MemP",
+    "gmemory": "jitmem.baselines.gmemory:GMemory",
+    "ace": "jitmem.baselines.ace:Ace",
+    "altk": "jitmem.baselines.altk:Altk",
+    "skillos": "jitmem.baselines.skillos:SkillOS",
 }
 
 Scorer = Callable[[str, Sequence[str]], Iterable[float]]
@@ -34,6 +40,12 @@ class MethodContext:
     retriever: Scorer | None = None
     rewrite: Rewrite | None = None
     """These two are set where the caller passed them."""
+    executor_room: int | None = None
+    """Tokens that the executor can spare for a payload, where its context is known."""
+
+    @property
+    def payload_tokens(self) -> int:
+        return min(self.settings.budget, self.executor_room or self.settings.budget)
 
 
 MethodFactory = Callable[[MethodContext], MemoryMethod]

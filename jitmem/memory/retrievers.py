@@ -2,11 +2,12 @@
 
 import math
 import re
+import threading
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -107,21 +108,35 @@ def _embedder(name: str) -> Any:
         raise InputError(f"Cannot load memory.embedder={name}: {error}. Check the name.") from error
 
 
+def require_dense(model: str) -> None:
+    require("dense", "faiss", "sentence_transformers", purpose="memory.retriever=dense")
+    _embedder(model)
+
+
+_embedding = threading.Lock()
+
+
+@lru_cache(maxsize=2**16)
+def embed(model: str, text: str) -> Any:
+    # One at a time: a vector's last bits depend on its batch, and batches differ after a resume.
+    with _embedding:
+        return _embedder(model).encode([text], normalize_embeddings=True, show_progress_bar=False)[0]
+
+
 class Dense:
     """Cosine similarity of sentence embeddings, by exact search."""
 
     def __init__(self, model: str) -> None:
-        require("dense", "faiss", "sentence_transformers", purpose="memory.retriever=dense")
+        require_dense(model)
         import faiss
 
-        self._model = _embedder(model)
+        self._model = model
         self._index = faiss.IndexFlatIP(self._embed("").shape[1])
         self._row_of_text: dict[str, int] = {}
         self._rows: list[int] = []
 
     def _embed(self, text: str) -> Any:
-        # One at a time: a vector's last bits depend on its batch, and batches differ after a resume.
-        return self._model.encode([text], normalize_embeddings=True, show_progress_bar=False)
+        return embed(self._model, text)[None]
 
     def add(self, texts: Sequence[str]) -> None:
         for text in texts:

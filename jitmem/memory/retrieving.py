@@ -148,7 +148,7 @@ class Rag(Retrieving):
             return self._context.prompts.messages("rag.j2", task=shown, memories=memories) if memories else ()
 
         found = self._find(task)
-        prompt, kept, cuts = _fitted(render, found.memories, Budget(self._settings.budget))
+        prompt, kept, cuts = _fitted(render, found.memories, Budget(self._context.payload_tokens))
         return found.payload("\n\n".join(message.content for message in prompt), kept, cuts)
 
 

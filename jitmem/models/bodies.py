@@ -1,10 +1,15 @@
 """What the request and reply bodies of all providers have in common."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from jitmem.types import Request
+
+_OBJECTS_TRIED = 100
+"""From each end of a text, which bounds the work on a reply of nothing but braces."""
 
 
 def without_nulls(body: Mapping[str, Any]) -> dict[str, Any]:
@@ -23,6 +28,18 @@ def object_schema(**properties: Mapping[str, Any]) -> dict[str, Any]:
         "required": list(properties),
         "additionalProperties": False,
     }
+
+
+def json_objects(text: str) -> list[dict[str, Any]]:
+    """Those in a model's text, inner ones too, in the order that they begin. Keys become lower case."""
+    decoder = json.JSONDecoder(
+        strict=False, object_pairs_hook=lambda pairs: {key.lower(): value for key, value in pairs}
+    )
+    starts, found = [match.start() for match in re.finditer(r"\{", text)], []
+    for start in sorted({*starts[:_OBJECTS_TRIED], *starts[-_OBJECTS_TRIED:]}):
+        with suppress(ValueError, RecursionError):
+            found.append(decoder.raw_decode(text, start)[0])
+    return found
 
 
 def choice_prefix(request: Request) -> str:

@@ -36,6 +36,11 @@ def counted(*key: object) -> Iterator[dict[Role, Usage]]:
         _scope.reset(token)
 
 
+def count_malformed(role: Role) -> None:
+    if scope := _scope.get():
+        scope.usage[role] = scope.usage.get(role, Usage()) + Usage(malformed=1)
+
+
 def episode_notes() -> dict[object, Any]:
     """What a model keeps from one call of an episode to the next. Outside an episode, nothing is kept."""
     scope = _scope.get()

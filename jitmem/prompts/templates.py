@@ -1,7 +1,9 @@
 """Finding, checking and rendering templates."""
 
+import json
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,7 +27,7 @@ _SUFFIXES = (".j2", ".jinja", ".jinja2")
 
 
 def is_bundled(name: str) -> bool:
-    return name in (it.name for it in _BUNDLED.iterdir() if it.is_dir())
+    return name != "methods" and name in (it.name for it in _BUNDLED.iterdir() if it.is_dir())
 
 
 def _read_folder(folder: Path) -> dict[str, str]:
@@ -38,7 +40,7 @@ def _read_overrides(folder: Path, subfolder: str, known: Mapping[str, str]) -> d
         raise InputError(f"There is no folder {folder}. Set prompts to a folder of .j2 templates.")
     found = _read_folder(folder) | _read_folder(folder / subfolder)
     if not found:
-        raise InputError(f"{folder} holds no templates. Name them as ours are: {', '.join(sorted(known))}.")
+        raise InputError(f"{folder} holds no templates. Name them as ours are, such as {', '.join(SAMPLES)}.")
     for name in found.keys() - known.keys():
         raise InputError(f"{name} in {folder} overrides no template. Did you mean {nearest(name, known)}?")
     return found
@@ -51,7 +53,8 @@ class Prompts:
         own = profile.prompts if isinstance(profile.prompts, Path) else _BUNDLED / profile.prompts
         if not own.is_dir():
             raise InputError(f"The benchmark's prompts, {own}, are not a folder. Give Profile a Path.")
-        self.sources = _read_folder(_BUNDLED / "general") | _read_folder(own) | dict(trained or {})
+        self.sources = _read_folder(_BUNDLED / "general") | _read_folder(_BUNDLED / "methods")
+        self.sources |= _read_folder(own) | dict(trained or {})
         if overrides is not None:
             self.sources |= _read_overrides(overrides, own.name, self.sources)
         # Sandboxed, since a curator from elsewhere brings its templates along.
@@ -62,9 +65,18 @@ class Prompts:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        self._jinja.globals["benchmark"] = dict(profile.variables)
+        self.variables = self._jinja.globals["benchmark"] = dict(profile.variables)
+        self._jinja.filters["json"] = partial(json.dumps, ensure_ascii=False)
+        self._profile = profile
+        self._unused = _read_folder(_BUNDLED / "methods").keys() - SAMPLES.keys()
         for name, sample in SAMPLES.items():
             self._check(name, sample, profile)
+
+    def use(self, name: str, sample: Mapping[str, Any]) -> None:
+        """Try out a method's own template. Only from then on does it count towards the run's identity."""
+        if name in self._unused:
+            self._check(name, sample, self._profile)
+            self._unused.remove(name)
 
     def _check(self, name: str, sample: Mapping[str, Any], profile: Profile) -> None:
         try:
@@ -100,4 +112,8 @@ class Prompts:
         return "\n\n".join(message.content for message in self.messages(name, **variables))
 
     def hashes(self) -> dict[str, str]:
-        return {name: digest(source.strip()) for name, source in sorted(self.sources.items())}
+        return {
+            name: digest(source.strip())
+            for name, source in sorted(self.sources.items())
+            if name not in self._unused
+        }

@@ -54,10 +54,10 @@ def check_format(path: Path, found: int, known: int) -> None:
         )
 
 
-def read_versioned(path: Path, known_format: int) -> dict[str, Any]:
+def read_versioned(path: Path, known_format: int, limit: int = MAX_TEXT_BYTES) -> dict[str, Any]:
     """A JSON object that jitmem wrote, with its `format` checked."""
     try:
-        value = json.loads(read_text(path))
+        value = json.loads(read_text(path, limit))
     except ValueError:
         value = None
     if not isinstance(value, dict) or not isinstance(value.get("format"), int):

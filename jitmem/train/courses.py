@@ -34,7 +34,7 @@ class Example:
 class Course:
     """One benchmark with one executor. `name` is its key in `train.mix`, and empty for the run's own."""
 
-    def __init__(self, name: str, weight: float, setup: Setup, held_out: set[tuple[str, str, str]]) -> None:
+    def __init__(self, name: str, weight: float, setup: Setup, kept_out: set[tuple[str, str, str]]) -> None:
         self.name, self.weight, self.setup = name, weight, setup
         self._settings = settings = setup.config.train
         curator, key = setup.models["curator"].model, f"train.mix.{name}.bank" if name else "train.bank"
@@ -43,9 +43,9 @@ class Course:
         if setup.pool is None:
             raise InputError(f"Set {key} to the bank.db that `jitmem collect` wrote.")
         self.curator, self._pool_hash = curator, setup.pool.content_hash
-        self.validation = _held_out(setup.tasks, settings)
-        self.training = [task for task in setup.tasks if task.key not in held_out]
-        self.experiences = [it for it in setup.pool.experiences if it.trajectory.task.key not in held_out]
+        self.validation = held_out(setup.tasks, settings)
+        self.training = [task for task in setup.tasks if task.key not in kept_out]
+        self.experiences = [it for it in setup.pool.experiences if it.trajectory.task.key not in kept_out]
         if not (self.training and any(it.verdict.success for it in self.experiences)):
             raise InputError(
                 f"{key} holds no success outside the held-out tasks. "
@@ -97,7 +97,7 @@ class Course:
             method.close()
 
 
-def _held_out(tasks: Sequence[Task], settings: TrainSettings) -> list[Task]:
+def held_out(tasks: Sequence[Task], settings: TrainSettings) -> list[Task]:
     return shuffled(tasks, settings.seed, "validation")[: min(settings.validation_tasks, len(tasks) // 5)]
 
 
@@ -114,10 +114,10 @@ def open_courses(main: Setup, portal: Portal, stack: ExitStack) -> list[Course]:
             config, "train", replace(main.passed, benchmark=benchmark, models=shared)
         )
         stack.callback(lambda it: portal.run(it.aclose()), setup)
-    held_out = {task.key for setup in setups.values() for task in _held_out(setup.tasks, settings)}
+    kept_out = {task.key for setup in setups.values() for task in held_out(setup.tasks, settings)}
     courses = []
     for name, setup in setups.items():
-        courses.append(Course(name, settings.mix[name].weight if name else 1, setup, held_out))
+        courses.append(Course(name, settings.mix[name].weight if name else 1, setup, kept_out))
         stack.callback(courses[-1].close)
     return courses
 

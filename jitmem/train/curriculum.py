@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 
+from jitmem.config import TrainSettings
 from jitmem.errors import InputError, Outage
 from jitmem.support.aio import Portal, gather
 from jitmem.support.processes import world_size
@@ -20,6 +21,21 @@ from jitmem.types import Experience, Task, Verdict
 
 Write = Callable[..., list[Tokens]]
 """Takes prompts and a key for the seed, and gives the curator's payloads."""
+
+
+def checked(played: list[Rollout], step: int, settings: TrainSettings, metrics: Metrics) -> list[Rollout]:
+    episodes, errors = sum(len(it.episodes) for it in played), [error for it in played for error in it.errors]
+    # Where one error costs a whole rollout, all its episodes are lost with it.
+    lost = sum(len(it.episodes) if it.failure else len(it.errors) for it in played)
+    if lost > settings.max_errors * episodes:
+        metrics.add("overhead", step, usage_of(played))
+        raise Outage(
+            f"{lost} of {episodes} episodes ended in errors, "
+            f"more than train.max_errors allows. The first: {errors[0]}"
+        )
+    if errors and not rank():
+        log.warning("%d episodes ended in errors, and are left out. The first: %s", lost, errors[0])
+    return played
 
 
 class Curriculum:
@@ -68,23 +84,10 @@ class Curriculum:
 
         shares = together(wait)
         self.stopwatch.lap("other_ranks")
-        self.rollouts = self._checked([it for share in shares for it in share], self._step)
+        self.rollouts = checked(
+            [it for share in shares for it in share], self._step, self._settings, self._metrics
+        )
         return [it.score for it in shares[rank()]]
-
-    def _checked(self, played: list[Rollout], step: int) -> list[Rollout]:
-        episodes = [episode for it in played for episode in it.episodes]
-        errors = [it.error for it in episodes if it.error]
-        if len(errors) > self._settings.max_errors * len(episodes):
-            self._metrics.add("overhead", step, usage_of(played))
-            raise Outage(
-                f"{len(errors)} of {len(episodes)} episodes ended in errors, "
-                f"more than train.max_errors allows. The first: {errors[0]}"
-            )
-        if errors and not rank():
-            log.warning(
-                "%d episodes ended in errors, and are left out. The first: %s", len(errors), errors[0]
-            )
-        return played
 
     def _try(
         self, write: Write, tasks: Sequence[tuple[Course, Task]], step: int, number: int, *key: object
@@ -100,7 +103,7 @@ class Curriculum:
             if index < len(tasks)
         ]
         shares = together(lambda: self._stop.wait(self._portal.start(rollouts.play(samples))))
-        return self._checked([it for share in shares for it in share], step)
+        return checked([it for share in shares for it in share], step, self._settings, self._metrics)
 
     def validate(self, write: Write, step: int) -> list[Rollout]:
         """With the same seeds every time."""

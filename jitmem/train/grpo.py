@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import datasets
 import torch
@@ -60,21 +60,23 @@ class CuratorTrainer(GRPOTrainer):  # type: ignore[misc]
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
         self._reseed("step", self.state.global_step)
         self._numbers = [row["group"] for row in inputs[:: self.num_generations]]
-        self._prompts = self._groups.prompts(self._numbers)
-        self._stopwatch.lap("prompts")
+        self._prompts = self._prompt_of_each_row()
         texts = self.processing_class.batch_decode(self._prompts)
-        batch: dict[str, Any] = super()._generate_and_score_completions(
-            [{"prompt": text} for text in texts for _ in range(self.num_generations)]
-        )
+        batch: dict[str, Any] = super()._generate_and_score_completions([{"prompt": text} for text in texts])
         # An unscored row would still get KL, and still count in the loss's denominator.
         mask = batch["completion_mask"]
         mask[torch.tensor([score is None for score in self._scores], device=mask.device)] = 0
         batch["num_items_in_batch"] = self.accelerator.gather(mask.sum()).sum()
         return batch
 
+    def _prompt_of_each_row(self) -> list[Tokens]:
+        prompts = self._groups.prompts(self._numbers)
+        self._stopwatch.lap("prompts")
+        return [prompt for prompt in prompts for _ in range(self.num_generations)]
+
     def _tokenize_prompts(self, prompts: list[Any]) -> Any:
         """The tokens that evaluation would send. TRL's differ where a prompt begins the answer."""
-        return [prompt for prompt in self._prompts for _ in range(self.num_generations)], None, {}
+        return self._prompts, None, {}
 
     def _generate_single_turn(self, prompt_ids: list[Tokens], *_: Any, **__: Any) -> Any:
         """The episodes start here, so that they play while TRL runs the reference model."""
@@ -151,6 +153,35 @@ class CuratorTrainer(GRPOTrainer):  # type: ignore[misc]
         """Of the last update. Gradients gathered since then are not part of it."""
         self._save_checkpoint(self.model, None)
         self.callback_handler.on_save(self.args, self.state, self.control)
+
+
+class Segment(NamedTuple):
+    prompt: Tokens
+    reply: Tokens
+    logprobs: list[float] | None
+
+
+Sampler = Callable[[list[Tokens]], tuple[list[Tokens], list[list[float]] | None]]
+
+
+class SegmentTrainer(CuratorTrainer):
+    """For rollouts of several turns, whose prompts depend on the replies before them.
+
+    `groups.play` gives each row's segment with its rollout's reward. A group holds one turn of every
+    rollout, so TRL's centring gives all the segments of a rollout the same advantage.
+    """
+
+    _groups: Any
+
+    def _prompt_of_each_row(self) -> list[Tokens]:
+        rows = self._groups.play(self._numbers, lambda prompts: self._sample(prompts, 1))
+        self._segments: list[Segment] = [segment for segment, _ in rows]
+        self._await_scores = lambda: [reward for _, reward in rows]
+        return [it.prompt for it in self._segments]
+
+    def _generate_single_turn(self, *_: Any, **__: Any) -> Any:
+        logprobs = [it.logprobs for it in self._segments]
+        return [it.reply for it in self._segments], None if None in logprobs else logprobs, None
 
 
 def _tally(tally: torch.Tensor, values: torch.Tensor) -> None:

@@ -25,6 +25,7 @@ from jitmem.support.terminal import log
 from jitmem.train.mix import all_configs, part_config
 from jitmem.train.preflight import check_memory
 from jitmem.train.recipe import check_settings
+from jitmem.train.run import training_of
 from jitmem.train.servers import Servers, on_gpus
 from jitmem.train.stopping import OutOfTime, Stop, Stopped
 
@@ -54,23 +55,28 @@ class Launch:
         self._servers = Servers(config)
         if self._servers.urls:
             config.executor.base_url = ",".join(self._servers.urls)
-        beside = f"{self._out.resolve()}-bank"
+        self._banks = self._missing_banks(configs) if training_of(config).needs_bank else {}
+
+    def _missing_banks(self, configs: Mapping[str, Config]) -> dict[Path, Config]:
+        config, beside = self._config, f"{self._out.resolve()}-bank"
         config.train.bank = config.train.bank or config.memory.init or Path(beside)
         for name, part in config.train.mix.items():
             if configs[name].env.name != config.env.name:
                 part.bank = part.bank or Path(f"{beside}-{name}")
         # Whoever comes first with a bank collects it.
         users = [config, *(part_config(config, name) for name in config.train.mix)]
-        self._banks = {_folder(it.train.bank): it for it in reversed(users) if not _is_ready(it.train.bank)}
-        for folder in self._banks:
+        banks = {_folder(it.train.bank): it for it in reversed(users) if not _is_ready(it.train.bank)}
+        for folder in banks:
             if folder.resolve().is_relative_to(self._out.resolve()):
                 raise InputError(f"The bank, {folder}, is inside this run's folder. Choose another out.")
+        return banks
 
     def _check(self, configs: Mapping[str, Config]) -> None:
         """All that can be known before the servers start, and hours go into a bank."""
         config, launch = self._config, self._config.launch
         processes = self._nodes * len(launch.trainer_gpus)
-        check_settings(config, processes, taught=bool(config.teacher.model))
+        check_settings(config, processes)
+        training_of(config).check(config, taught=bool(config.teacher.model))
         if self._nodes > 1 and not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
             raise InputError(
                 "On several nodes, export MASTER_ADDR and MASTER_PORT, as train/slurm.sbatch does."

@@ -19,6 +19,7 @@ from jitmem.types import Usage
 def describe(rollouts: Sequence[Rollout]) -> dict[str, Any]:
     episodes = [episode for it in rollouts for episode in it.episodes]
     scored = [(it, it.outcome) for it in episodes if it.outcome]
+    terms = [it.terms for it in rollouts if it.terms]
     return {
         "scored": len(scored),
         "errored": len(episodes) - len(scored),
@@ -27,7 +28,7 @@ def describe(rollouts: Sequence[Rollout]) -> dict[str, Any]:
         "executor_steps": mean(len(it.trajectory.steps) for it, _ in scored),
         "stop_reasons": dict(Counter(it.stop_reason.value for it in episodes)),
         "sample_payload": rollouts[0].payload,
-    }
+    } | ({"terms": {name: mean(it[name] for it in terms) for name in terms[0]}} if terms else {})
 
 
 def describe_by_course(rollouts: Sequence[Rollout], settings: TrainSettings) -> dict[str, Any]:

@@ -43,15 +43,13 @@ def micro_batch(config: Config, model: Any) -> int:
     return config.train.micro_batch or (1 if shared_prompt.obstacle(model) else config.train.group_size)
 
 
-def check_settings(config: Config, processes: int, *, taught: bool) -> None:
+def check_settings(config: Config, processes: int) -> None:
     curator, train = config.curator, config.train
     rows, at_once = train.tasks_per_step * train.group_size, (train.micro_batch or 1) * processes
     loading = train.trl.get("model_init_kwargs")
     dtypes = [curator.dtype, *(map(str, loading.values()) if isinstance(loading, dict) else ())]
     half = any(it.endswith("float16") for it in dtypes) or "auto" in dtypes[1:]
     problems = {
-        "Only memory.method=jitmem has a curator to train. Remove memory.method.": config.memory.method
-        != "jitmem",
         "In training, limit the payload with curator.max_tokens. Remove memory.words.": config.memory.words,
         "The training bank is frozen. Remove memory.frozen.": not config.memory.frozen,
         "Training needs the weights. Set curator.model to hf:NAME.": curator.provider != "hf",
@@ -67,9 +65,6 @@ def check_settings(config: Config, processes: int, *, taught: bool) -> None:
         ),
         "The only step would have a learning rate of 0. Set train.warmup_steps=0.": (
             train.steps == 1 and train.warmup_steps
-        ),
-        "A teacher is only for the warm start. Set train.warm_start_examples.": (
-            taught and not train.warm_start_examples
         ),
         "Each step in train.refresh_bank_at must be below train.steps, or no step would use its bank.": any(
             step >= train.steps for step in train.refresh_bank_at
@@ -118,9 +113,11 @@ def hardware(config: Config) -> dict[str, Any]:
     return arguments | ({"ddp_backend": "gloo"} if device == "cpu" and world_size() > 1 else {})
 
 
-def _derived(config: Config, checkpoints: Path, at_once: int, payload_tokens: int) -> dict[str, Any]:
+def _derived(
+    config: Config, checkpoints: Path, at_once: int, payload_tokens: int, turns: int = 1
+) -> dict[str, Any]:
     train = config.train
-    rows = train.tasks_per_step * train.group_size
+    rows = train.tasks_per_step * train.group_size * turns
     return {
         "output_dir": str(checkpoints),
         "seed": train.seed,
@@ -146,10 +143,17 @@ def _derived(config: Config, checkpoints: Path, at_once: int, payload_tokens: in
 
 
 def grpo_config(
-    config: Config, checkpoints: Path, model: Any, prompt_tokens: int, payload_tokens: int
+    config: Config,
+    checkpoints: Path,
+    model: Any,
+    prompt_tokens: int,
+    payload_tokens: int,
+    turns: int | None = None,
 ) -> Any:
+    """With `turns`, a rollout has that many rows, and no two rows share a prompt."""
     train, machine = config.train, hardware(config)
-    ours = _derived(config, checkpoints, micro_batch(config, model), payload_tokens)
+    at_once = (train.micro_batch or 1) if turns else micro_batch(config, model)
+    ours = _derived(config, checkpoints, at_once, payload_tokens, turns or 1)
     half = train.lora_rank is not None and machine["bf16"]
     changeable = {
         "lr_scheduler_type": "constant_with_warmup",

@@ -27,9 +27,19 @@ class Rollout:
     payload: str
     episodes: list[Episode]
     usage: dict[str, Usage]
+    terms: Mapping[str, float] | None = None
+    """Where the reward is more than the episodes' score: its parts, and their weighted sum as `reward`."""
+    failure: str | None = None
+    """An error that leaves all of it unscored."""
+
+    @property
+    def errors(self) -> list[str]:
+        return [it.error for it in self.episodes if it.error] or list(filter(None, [self.failure]))
 
     @property
     def score(self) -> float | None:
+        if self.terms or self.failure:
+            return self.terms["reward"] if self.terms else None
         return mean(it.outcome.score for it in self.episodes if it.outcome)
 
 

@@ -1,7 +1,9 @@
 """One training run, from the pool to the finished curator."""
 
 import gc
+import pkgutil
 import shutil
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -25,7 +27,7 @@ from jitmem.support.processes import world_size
 from jitmem.support.terminal import progress
 from jitmem.train import preflight
 from jitmem.train.checkpoints import Seal, latest_checkpoint, repair, step_of
-from jitmem.train.courses import open_courses
+from jitmem.train.courses import Course, open_courses
 from jitmem.train.curriculum import Curriculum
 from jitmem.train.export import BEST, Exporter, best_validation, merged
 from jitmem.train.grpo import CuratorTrainer
@@ -39,6 +41,8 @@ from jitmem.train.teacher import BankAlone, teacher_usage
 from jitmem.train.warm_start import demonstrations, warm_start
 from jitmem.types import Role, Usage
 
+_TRAININGS = {"jitmem": "jitmem.train.run:Training", "skillos": "jitmem.train.skills:SkillTraining"}
+
 
 def train(config: Config, passed: Passed, stop: Stop) -> Result:
     bank = config.train.bank or config.memory.init
@@ -49,16 +53,36 @@ def train(config: Config, passed: Passed, stop: Stop) -> Result:
         setup = Setup(config, "train", passed)
         portal = Portal()
         stack.callback(portal.close, setup.aclose)
-        return Training(setup, portal, stack, stop).finish()
+        return training_of(setup.config)(setup, portal, stack, stop).finish()
+
+
+def training_of(config: Config) -> type["Training"]:
+    if config.memory.method not in _TRAININGS:
+        raise InputError(
+            f"Only these have a curator to train: {', '.join(_TRAININGS)}. Change memory.method."
+        )
+    kind: type[Training] = pkgutil.resolve_name(_TRAININGS[config.memory.method])
+    return kind
 
 
 class Training:
+    """Of a JitMem curator. Another method's overrides what comes before `finish`."""
+
+    needs_bank = True
+    trainer: type[CuratorTrainer] = CuratorTrainer
+
+    @staticmethod
+    def check(config: Config, *, taught: bool) -> None:
+        if taught and not config.train.warm_start_examples:
+            raise InputError("A teacher is only for the warm start. Set train.warm_start_examples.")
+
     def __init__(self, setup: Setup, portal: Portal, stack: ExitStack, stop: Stop) -> None:
-        check_settings(setup.config, world_size(), taught="teacher" in setup.models)
+        check_settings(setup.config, world_size())
+        self.check(setup.config, taught="teacher" in setup.models)
         self._setup, self._portal, self._stack, self._stop = setup, portal, stack, stop
         self._settings, self._out = setup.config.train, setup.out
         self._checkpoints, self._start = setup.out / "checkpoints", setup.out / "start"
-        self._courses = open_courses(setup, portal, stack)
+        self._courses, prompt_tokens, self._turns = self._open()
         setup.models.get("teacher")  # Built now, so that it is checked, and part of the run's identity.
         self._prices = {str(role): it for role, it in setup.settings.items()}
         self._prices |= {executor_key(it.name): it.setup.config.executor for it in self._courses}
@@ -71,9 +95,23 @@ class Training:
             setup.config,
             self._checkpoints,
             curator.engine.weights.config(),
-            max(course.method(0).budget.tokens for course in self._courses),
+            prompt_tokens,
             curator.output_limit,
+            self._turns,
         )
+
+    def _open(self) -> tuple[Sequence[Course], int, int | None]:
+        """The courses, the longest prompt in tokens, and a rollout's turns if it has several."""
+        courses = open_courses(self._setup, self._portal, self._stack)
+        return courses, max(course.method(0).budget.tokens for course in courses), None
+
+    def _prepare(self) -> None:
+        on_first(lambda: self._stop.wait(self._portal.start(self._fill_banks())))
+        if self._settings.steps:
+            on_first(lambda: preflight.check_sizes(self._courses, self._arguments))
+
+    def _curriculum(self) -> Curriculum:
+        return Curriculum(self._courses, self._portal, self._stop, self._metrics)
 
     def finish(self) -> Result:
         folder = RunFolder(self._setup, {it.name: it.setup for it in self._courses[1:]})
@@ -100,7 +138,12 @@ class Training:
 
     def _check(self) -> dict[str, Usage]:
         taught = rank() > 0 or self._start.exists()
-        skip: tuple[Role, ...] = ("curator", "teacher") if taught else ("curator",)
+        skip: tuple[Role, ...] = ("teacher",) if taught else ()
+        skip += (
+            ("curator", "writer")
+            if self._setup.config.writer.model == self._setup.config.curator.model
+            else ("curator",)
+        )
 
         async def check() -> dict[str, Usage]:
             used = []
@@ -135,9 +178,7 @@ class Training:
 
     def _train(self) -> None:
         self._check_budget()
-        on_first(lambda: self._stop.wait(self._portal.start(self._fill_banks())))
-        if self._settings.steps:
-            on_first(lambda: preflight.check_sizes(self._courses, self._arguments))
+        self._prepare()
         start = self._starting_weights()
         if self._settings.steps:
             self._grpo(start)
@@ -175,7 +216,7 @@ class Training:
             r=size, lora_alpha=2 * size, target_modules="all-linear", task_type="CAUSAL_LM"
         )
         try:
-            return CuratorTrainer(
+            return self.trainer(
                 curriculum,
                 curriculum.stopwatch,
                 model=start.source,
@@ -189,7 +230,7 @@ class Training:
 
     def _grpo(self, start: Weights) -> None:
         settings, checkpoint = self._settings, latest_checkpoint(self._checkpoints)
-        curriculum = Curriculum(self._courses, self._portal, self._stop, self._metrics)
+        curriculum = self._curriculum()
         trainer = self._trainer(curriculum, start)
         with progress("GRPO", settings.steps, step_of(checkpoint), hidden=rank() > 0) as bar:
             keep = partial(self._exporter.keep_if_best, trainer.save_model)
@@ -228,7 +269,7 @@ class Training:
             "stopped": getattr(problem, "reason", "errors") if problem else None,
             "step": len(steps),
             "steps": settings.steps,
-            "planned": payloads * settings.episodes_per_payload,
+            "planned": payloads * (self._turns or settings.episodes_per_payload),
             "scored": sum(row["scored"] for row in steps),
             "errored": sum(row["errored"] for row in steps),
             "success_rate": validations[-1]["success_rate"] if validations else None,

@@ -76,7 +76,7 @@ class ALFWorld:
         notes += [] if current else ["These games use the grammar from before ALFWorld 0.4."]
         return Profile(
             prompts="alfworld",
-            variables={"place_command": games.dialect},
+            variables={"place_command": games.dialect, "no_effect": "Nothing happens."},
             data_hash=games.data_hash,
             dialect=games.dialect,
             foreign_command=_OLD_COMMAND if current else _CURRENT_COMMAND,

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from jitmem.config import Config, build, explicit, merge
+from jitmem.config import Config, build, explicit
 from jitmem.eval.calibration.deciding import Decision, Loss, Trial
 from jitmem.eval.calibration.running import Calibration
 from jitmem.eval.compare.tables import gain
@@ -65,7 +65,7 @@ def _plain(chosen: Mapping[str, Any]) -> dict[str, Any]:
 def write_findings(calibration: Calibration, decision: Decision, config: Config) -> dict[str, Any]:
     summaries = [result.summary for result in calibration.results]
     notes = [note for summary in summaries for note in summary["notes"]]
-    if not config.curator.model:
+    if not (config.curator.model or config.writer.model):
         notes.append("curator.model is not set, so only raw trajectories were tried.")
     if any(it["input_tokens"] is None for summary in summaries for it in summary["usage"].values()):
         notes.append(
@@ -91,9 +91,9 @@ def write_findings(calibration: Calibration, decision: Decision, config: Config)
         "conclusion": list(_sentences(decision, config)),
         "notes": list(dict.fromkeys(notes)),
     }
-    memory = {"memory": {"words": None} | calibration.candidates[decision.choice.name]}
+    chosen = calibration.with_memory(calibration.candidates[decision.choice.name])
     comments = "".join(f"# {sentence}\n" for sentence in findings["conclusion"])
-    settings = yaml.safe_dump(_plain(merge(calibration.chosen, memory)), sort_keys=False, allow_unicode=True)
+    settings = yaml.safe_dump(_plain(chosen), sort_keys=False, allow_unicode=True)
     write_text(calibration.out / SETTINGS_FILE, comments + settings)
     write_json(calibration.out / "calibration.json", findings)
     return findings

@@ -9,22 +9,31 @@ import numpy as np
 
 from jitmem.config import Config, build, explicit, merge
 from jitmem.errors import InputError, Outage
-from jitmem.eval.calibration.deciding import NONE, Decision, Stage, Trial, decide, most_episodes
+from jitmem.eval.calibration.deciding import NONE, Decision, Stage, Trial, decide, most_episodes, rounds
 from jitmem.eval.campaign import Campaign, Job
 from jitmem.eval.grid.plan import without_pool
 from jitmem.eval.results import Result
 from jitmem.eval.run import Run
 from jitmem.eval.setup import Passed
 from jitmem.eval.tasks import select, shuffled
+from jitmem.memory.methods import find_method
 from jitmem.models.spending import Cost
 from jitmem.types import Command, Task, Usage
 
 _FEWEST_TASKS = 6
 
 
+def _doses(config: Config) -> Any:
+    """Of a method that says for itself how much it can deliver."""
+    return getattr(find_method(config.memory.method), "doses", None)
+
+
 def _candidates(config: Config) -> dict[str, dict[str, Any]]:
     settings = config.calibrate
     candidates: dict[str, dict[str, Any]] = {NONE: {"method": "none"}}
+    if doses := _doses(config):
+        name = config.memory.method
+        return candidates | {f"{name}-{dose}": it for dose, it in doses(settings.k).items()}
     for k in settings.k if config.curator.model else ():
         for words in (*settings.words, None):
             name = f"curated-k{k}" + (f"-{words}-words" if words else "")
@@ -82,21 +91,32 @@ class Calibration:
         most = most_episodes(len(self.candidates), sizes["selection"], sizes["fresh"])
         return sizes | {"most_episodes": sizes["pool"] + most}
 
+    def with_memory(self, memory: Mapping[str, Any]) -> dict[str, Any]:
+        """The user's settings with a candidate's. No memory takes none of another method's options."""
+        own = {} if memory.get("method") == "none" else self.chosen.get("memory", {})
+        return {
+            **self.chosen,
+            "memory": merge({key: it for key, it in own.items() if key != "words"}, memory),
+        }
+
     def _job(self, name: str, changes: Mapping[str, Any], passed: Passed) -> Job:
         env = {"split": self._split, "limit": None, "per_kind": None}
         common = {"env": env, "seeds": self._config.seeds[:1], "out": self.out / name}
-        values = merge(self.chosen, {"memory": {"words": None}}, common, changes)
+        values = merge(self.with_memory(changes["memory"]), common, changes)
         return Job(name, build(Config, values), "eval", passed)
 
     def _pool_job(self) -> Job:
-        memory = {"method": "none", "labels": "verifier"}
-        job = self._job("pool", {"memory": memory}, Passed(tasks=self._tasks["pool"]))
+        job = self._job(
+            "pool", {"memory": {"method": "none", "labels": "verifier"}}, Passed(tasks=self._tasks["pool"])
+        )
         return Job(job.name, job.config, "collect", job.passed)
 
     def _round_job(self, name: str, stage: Stage, span: range) -> Job:
         changes = {"memory": self.candidates[name] | {"init": self.pool, "frozen": True}, "batch_size": 100}
         tasks = self._tasks[stage][span.start : span.stop]
-        passed = Passed(tasks=tasks, memory_folder=self.out / name / "memory")
+        passed = Passed(
+            tasks=tasks, memory_folder=self.out / ("" if _doses(self._config) else name) / "memory"
+        )
         return self._job(f"{name}/{stage}-{span.start}-{span.stop}", changes, passed)
 
     async def run(self) -> Decision:
@@ -115,6 +135,9 @@ class Calibration:
                     f"The executor won none of the pool's {len(self._tasks['pool'])} tasks, so memory "
                     "would be empty. Set memory.init to a bank of successes, and choose another out."
                 )
+        if _doses(self._config):
+            # All its doses read one memory. One run builds it, so that it is paid for once.
+            await self._play(list(self.candidates)[1:2], "selection", next(rounds(self.sizes()["selection"])))
         sizes, margin = self.sizes(), self._config.calibrate.margin / 100
         return await decide(list(self.candidates), self._play, sizes["selection"], sizes["fresh"], margin)
 
@@ -133,7 +156,7 @@ class Calibration:
         results = await self._finish(
             f"{stage} tasks {span.start + 1} to {span.stop}, {len(names)} settings", runs
         )
-        if not self.unit:
+        if not self.unit and len(names) > 1:
             used = [usage for result in results for usage in result.summary["usage"].values()]
             prices = [it["dollars"] for it in used]
             self.unit = "dollars" if None not in prices and any(prices) else "tokens"

@@ -1,0 +1,91 @@
+"""Ranking texts and measuring how alike they are: by embeddings, or with no model by their words."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitmem.memory.methods import MethodContext
+from jitmem.memory.retrievers import BM25, Passed, embed, require_dense, terms
+from jitmem.support.hashing import derive_seed
+
+Matrix = NDArray[np.float64]
+
+
+@lru_cache(maxsize=2**16)
+def _unit_words(text: str) -> dict[str, float]:
+    counts = Counter(terms(text))
+    length = math.hypot(*counts.values())
+    return {word: count / length for word, count in counts.items()}
+
+
+def _word_cosines(left: Sequence[str], right: Sequence[str]) -> Matrix:
+    words = dict.fromkeys(word for text in min(left, right, key=len) for word in _unit_words(text))
+    column = {word: index for index, word in enumerate(words)}
+
+    def vectors(texts: Sequence[str]) -> Matrix:
+        result = np.zeros((len(texts), len(column)))
+        for row, text in enumerate(texts):
+            for word, weight in _unit_words(text).items():
+                if word in column:
+                    result[row, column[word]] = weight
+        return result
+
+    return vectors(left) @ vectors(right).T
+
+
+@lru_cache(maxsize=16)
+def _index(texts: tuple[str, ...]) -> BM25:
+    index = BM25()
+    index.add(texts)
+    return index
+
+
+class Likeness:
+    """Its methods block, and any thread may call them."""
+
+    def __init__(self, context: MethodContext) -> None:
+        self._settings, self._seed, self._scorer = context.settings, context.seed, context.retriever
+        self.is_dense = context.settings.retriever == "dense"
+        if self.is_dense:
+            require_dense(context.settings.embedder)
+
+    def cosines(self, left: Sequence[str], right: Sequence[str]) -> Matrix:
+        """Rounded, so that no threshold or tie depends on a last bit."""
+        if not (self.is_dense and left and right):
+            return _word_cosines(left, right).round(6)
+        name = self._settings.embedder
+        rows, columns = (np.array([embed(name, text) for text in it], dtype=float) for it in (left, right))
+        cosines: Matrix = (rows @ columns.T).round(6)
+        return cosines
+
+    def ranked(self, query: str, texts: Sequence[str]) -> list[int]:
+        """Their indices, closest first, by memory.retriever. Ties are drawn from the seed and the query."""
+        scores: Matrix = np.zeros(len(texts))
+        if texts and self._scorer:
+            passed = Passed(self._scorer)
+            passed.add(texts)
+            scores = passed.scores(query)
+        elif self.is_dense:
+            scores = self.cosines([query], texts)[0]
+        elif self._settings.retriever == "bm25":
+            scores = _index(tuple(texts)).scores(query).round(9)
+        lots = np.random.PCG64(derive_seed(self._seed, query)).random_raw(len(texts))
+        return [int(index) for index in np.lexsort((lots, -scores))]
+
+
+def components(linked: NDArray[np.bool_]) -> list[list[int]]:
+    """The connected parts of a graph, given as a matrix. A link in either direction counts."""
+    linked, unseen, parts = linked | linked.T, np.ones(len(linked), dtype=bool), []
+    for start in range(len(linked)):
+        part = [start] if unseen[start] else []
+        unseen[start] = False
+        for node in part:
+            reached = np.flatnonzero(linked[node] & unseen)
+            unseen[reached] = False
+            part.extend(reached.tolist())
+        parts += [sorted(part)] if part else []
+    return parts

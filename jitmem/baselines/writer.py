@@ -1,0 +1,147 @@
+"""Asking the writer for a structured reply, within its budget."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from jitmem.errors import ContextOverflow, InputError
+from jitmem.memory.fitting import largest, shortened
+from jitmem.models.bodies import json_objects
+from jitmem.models.counting import count_malformed
+from jitmem.models.tokens import Budget
+from jitmem.prompts import Prompts, Recollection
+from jitmem.support.files import storable
+from jitmem.support.hashing import derive_seed
+from jitmem.types import ChatModel, Message, Request, Role, Step
+
+MAX_CHARACTERS = 20_000
+"""Of one text in a reply. A model that loops must not fill the memory."""
+
+_SHORTER = ((40, 2000), (20, 1000), (12, 400), (6, 200), (2, 80))
+"""Steps to keep, and characters for each text."""
+
+SAMPLE = Recollection("task", "opening", (Step("action", "observation", "reasoning"),), success=True)
+
+
+def _tidy(text: str) -> str:
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError("too long")
+    return storable(text).strip()
+
+
+def _filled(text: str) -> str:
+    if not text:
+        raise ValueError("empty")
+    return text
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+Text = Annotated[str, BeforeValidator(lambda it: "" if it is None else it), AfterValidator(_tidy)]
+Filled = Annotated[Text, AfterValidator(_filled)]
+AnyCase = BeforeValidator(lambda it: it.strip().lower() if isinstance(it, str) else it)
+
+
+class Shape(BaseModel):
+    """Of a reply. A field with a default may be missing from it."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+S = TypeVar("S", bound=Shape)
+
+
+@cache
+def schema_of(shape: type[Shape]) -> Mapping[str, Any]:
+    """With every field required and no references, which all providers accept."""
+    whole = shape.model_json_schema()
+
+    def strict(node: Mapping[str, Any]) -> dict[str, Any]:
+        node = whole["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+        result = {key: node[key] for key in ("type", "enum") if key in node}
+        if "items" in node:
+            result["items"] = strict(node["items"])
+        if "properties" in node:
+            fields = {name: strict(it) for name, it in node["properties"].items()}
+            result |= {"properties": fields, "required": list(fields), "additionalProperties": False}
+        return result
+
+    return strict(whole)
+
+
+def read_shape(text: str, shape: type[S]) -> S | None:
+    """The last whole object of that shape. Prose and code fences around it are fine."""
+    for value in reversed(json_objects(text)):
+        with suppress(ValidationError):
+            return shape.model_validate(value)
+    return None
+
+
+@dataclass(frozen=True)
+class Question:
+    """A template's variables. `memories` are shortened, and `items` dropped from the end, until it fits."""
+
+    template: str
+    memories: Sequence[Recollection] = ()
+    items: Sequence[Any] = ()
+    facts: Mapping[str, Any] | None = None
+
+    def messages(self, prompts: Prompts) -> tuple[Message, ...]:
+        return prompts.messages(self.template, memories=self.memories, items=self.items, **self.facts or {})
+
+    def fitted(self, prompts: Prompts, budget: Budget) -> "Question | None":
+        def fits(question: Question, items: int) -> bool:
+            return budget.fits(replace(question, items=self.items[:items]).messages(prompts))
+
+        if fits(self, len(self.items)):
+            return self
+        for attempt, (steps, width) in enumerate(_SHORTER, 1):
+            short = replace(self, memories=[shortened(it, steps, width) for it in self.memories])
+            # The trajectories give way first, but not entirely for the sake of a long list.
+            least = len(self.items) if attempt <= 2 else 0
+            count = largest(least, len(self.items), partial(fits, short))
+            if count is not None:
+                return replace(short, items=self.items[:count])
+        return None
+
+
+class Writer:
+    def __init__(
+        self, model: ChatModel, prompts: Prompts, tokens: int, seed: int, role: Role = "writer"
+    ) -> None:
+        self._model, self._prompts, self._seed, self._role = model, prompts, seed, role
+        self.budget = Budget.of(model, tokens)
+
+    def prompt(self, question: Question, budget: Budget | None = None) -> tuple[Message, ...]:
+        budget = budget or self.budget
+        if (fitted := question.fitted(self._prompts, budget)) is None:
+            raise InputError(
+                f"{question.template} does not fit in {budget.tokens} tokens, however much is cut. "
+                f"Raise memory.budget, or give the {self._role} a longer context."
+            )
+        return fitted.messages(self._prompts)
+
+    async def ask(self, shape: type[S], question: Question, *key: object) -> S | None:
+        """None for a malformed reply, which is counted. `key` makes the seed, whatever the calls' timing."""
+        budget, seed = self.budget, derive_seed(self._seed, question.template, *key)
+        while True:
+            prompt = await asyncio.to_thread(self.prompt, question, budget)
+            try:
+                reply = await self._model.complete(Request(prompt, schema=schema_of(shape), seed=seed))
+            except ContextOverflow:
+                budget = replace(budget, tokens=budget.count(prompt) * 2 // 3)
+            else:
+                answer = read_shape(reply.text, shape)
+                if answer is None:
+                    self.count_malformed()
+                return answer
+
+    def count_malformed(self) -> None:
+        count_malformed(self._role)
