@@ -12,7 +12,7 @@ memory:
   k: 8  # With 3, copying them is as far as this curator gets, and raw retrieval does as well.
 prompts: jitmem/prompts/tiny
 train:
-  steps: 140
+  steps: 60
   tasks_per_step: 8
   learning_rate: 6.0e-6
   warmup_steps: 3
