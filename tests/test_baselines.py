@@ -21,7 +21,7 @@ from tests.methods import build
 
 
 class Agent:
-    """A method with its writer. A keyword names a reply's field, and gives the reply or a function of the prompt."""
+    """A method with its writer. A keyword names a reply's field: give the reply, or a function of prompts."""
 
     def __init__(self, name, *settings, **replies):
         self.replies, self.prompts, self.numbers = replies, [], itertools.count()

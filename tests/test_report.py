@@ -40,14 +40,11 @@ def open_report():
 def test_each_figure_leads_to_the_episodes_behind_it(open_report, settings, server):
     def gives_up_on_some(body):
         task = re.search("Your task: (.*)", prompt_of(body))
-        return (
-            completion("No.")
-            if task and ("Notes from" in prompt_of(body)) == (len(task[1]) % 5 == 0)
-            else None
-        )
+        return completion("No.") if task and len(task[1]) % 2 else None
 
+    ours = evaluate(*settings, "out=ours")
     server.script = gives_up_on_some
-    none, ours = evaluate(*settings, "memory.method=none", "out=none"), evaluate(*settings, "out=ours")
+    none = evaluate(*settings, "memory.method=none", "out=none")
     page, figures = open_report("none", "ours"), jitmem.compare(none, ours).rows[1]
     judge = ours.summary["judge"]
     counts = {
@@ -67,7 +64,7 @@ def test_each_figure_leads_to_the_episodes_behind_it(open_report, settings, serv
     expect(page.locator("#count")).to_contain_text("of 8 episodes, among tasks 9 to 12")
 
     row = next(it for it in reversed(ours.episodes) if it["retrieved"])
-    page.get_by_label("Seed").select_option(str(row["seed"]))
+    page.locator("select[name=seed]").select_option(str(row["seed"]))
     page.locator("input[name=text]").fill(row["task_id"])
     left, right = page.locator("article").nth(0), page.locator("article").nth(1)
     expect(left.locator(".payload")).to_have_text(row["payload"])

@@ -39,7 +39,7 @@ def skillos(games, editor):
             "curator.max_tokens=2",
             "memory={method: skillos, options: {chain: 3}}",
         ),
-        "train={steps: 2, tasks_per_step: 2, group_size: 4, warmup_steps: 0, validation_tasks: 3, save_every: 1}",
+        "train={steps: 2, tasks_per_step: 2, group_size: 4, warmup_steps: 0, validation_tasks: 3}",
         "out=out",
     ]
 

@@ -78,7 +78,7 @@ class Playbook:
 
 def _most_useful_first(bullets: Sequence[Bullet]) -> list[Bullet]:
     """The order in which they are kept, where not all fit. Templates put them back in their sections."""
-    return sorted(bullets[::-1], key=lambda it: it.harmful - it.helpful)
+    return sorted(bullets, key=lambda it: it.helpful - it.harmful)[::-1]
 
 
 _BULLET = Bullet("strategies-00001", "strategies", "content", [])

@@ -15,7 +15,7 @@ from jitmem.baselines.writer import Writer
 from jitmem.config import MemorySettings, Section, build
 from jitmem.errors import InputError
 from jitmem.memory.bank import Bank, Record
-from jitmem.memory.fitting import largest
+from jitmem.memory.fitting import most_that_fit
 from jitmem.memory.methods import MethodContext
 from jitmem.models.tokens import Budget
 from jitmem.prompts import Recollection
@@ -196,11 +196,7 @@ class Baseline(ABC, Generic[State, Options]):
             return self.context.prompts.messages(template, **given) if count else ()
 
         budget, whole = Budget(self.context.payload_tokens), len(entries)
-        kept = (
-            whole
-            if budget.fits(messages(whole))
-            else largest(0, whole, lambda n: budget.fits(messages(n))) or 0
-        )
+        kept = most_that_fit(whole, lambda count: budget.fits(messages(count))) or 0
         cuts = (f"kept {kept} of {whole} entries",) if kept < whole else ()
         return Payload("\n\n".join(it.content for it in messages(kept)), cuts=cuts), entries[:kept]
 

@@ -41,7 +41,7 @@ def card_for(config: Config) -> Card | None:
 
 
 def resolve(config: Config, command: Command, benchmark: Benchmark) -> Config:
-    """The user's settings, over a trained curator's, over the method's, over the benchmark's, over the command's."""
+    """Strongest first: the user's settings, a trained curator's, the method's, benchmark's and command's."""
     chosen = explicit(checked(config))
     for section, name in (("env", "split"), ("env", "data"), ("env", "engine"), ("curator", "model")):
         if chosen.get(section, {}).get(name, "") is None:

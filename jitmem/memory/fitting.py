@@ -38,6 +38,16 @@ def fit(
     return kept, cuts
 
 
+def most_that_fit(total: int, fits: Callable[[int], bool]) -> int | None:
+    """Of a list that may be far too long, which is then never rendered whole."""
+    tried = min(total, 64)
+    while fits(tried):
+        if tried == total:
+            return total
+        tried = min(total, tried * 4)
+    return largest(0, tried - 1, fits)
+
+
 def largest(low: int, high: int, holds: Callable[[int], bool]) -> int | None:
     """Bisect. What it returns was tested, so it holds even where token counts are not monotonic."""
     best = None

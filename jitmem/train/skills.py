@@ -46,7 +46,8 @@ class SkillCurriculum:
             replies, logprobs = sample(prompts)
             self.stopwatch.lap("sampling" if timed else "between_steps")
             self._on_every_rank(list(map(Chain.edit, chains, prompts, replies)))
-            turns.append(list(map(Segment, prompts, replies, logprobs or [None] * len(chains))))
+            sampled: Sequence[list[float] | None] = logprobs or [None for _ in chains]
+            turns.append(list(map(Segment, prompts, replies, sampled)))
         return turns
 
     def _gathered(self, chains: Sequence[Chain], step: int) -> list[Rollout]:

@@ -1,4 +1,4 @@
-"""Intervals for scores laid out as seeds by tasks. docs/experiments.md gives the method and its coverage."""
+"""Intervals for scores laid out as seeds by tasks. docs/comparing.md gives the method and its coverage."""
 
 import math
 from dataclasses import dataclass
