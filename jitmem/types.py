@@ -252,7 +252,7 @@ class Payload:
 @dataclass(frozen=True)
 class Verdict:
     success: bool
-    source: Literal["judge", "verifier", "user"]
+    source: Literal["judge", "verifier", "user", "none"]
     reason: str = ""
     score: float | None = None
     parsed: bool = True
@@ -268,11 +268,22 @@ class Experience:
     """Where it came from: the command, the executor and the data. For the record, not for prompts."""
 
 
-class MemoryMethod(Protocol):
-    """A method that sets the attribute `learns = False` is given no experiences, and needs no judge.
+@dataclass(frozen=True, kw_only=True)
+class MemoryRecord:
+    """A trajectory as `jitmem.Memory` holds it."""
 
-    docs/python.md lists what else a method may offer.
-    """
+    id: str
+    task: str
+    opening: str
+    steps: tuple[Step, ...]
+    success: bool | None
+    """None while it waits for a judge."""
+    reason: str
+    metadata: Mapping[str, Any]
+
+
+class MemoryMethod(Protocol):
+    """A method that sets the attribute `learns = False` is given no experiences, and needs no judge."""
 
     async def recall(self, task: Task) -> Payload: ...
 

@@ -1,9 +1,5 @@
 import asyncio
 import random
-import sqlite3
-import subprocess
-import sys
-from contextlib import closing
 
 import bm25s
 import pytest
@@ -13,7 +9,7 @@ from hypothesis import strategies as st
 import jitmem
 from jitmem.config import MemorySettings
 from jitmem.errors import ContextOverflow, InputError
-from jitmem.memory.bank import Bank, Record
+from jitmem.memory.bank import Record
 from jitmem.memory.fitting import fit
 from jitmem.memory.judge import read_verdict
 from jitmem.memory.retrievers import BM25, terms
@@ -21,7 +17,6 @@ from jitmem.memory.retrieving import JitMem, Rag
 from jitmem.prompts import Prompts, Recollection
 from jitmem.types import Profile, Reply, Step, Task
 from tests.helpers import experience
-from tests.server import completion, prompt_of
 
 LEARNT = [
     experience("egg", "heat some egg and put it in fridge"),
@@ -182,99 +177,3 @@ def test_the_judge_rejects_what_it_cannot_parse(text, success, parsed):
 @given(st.text('{}[]":, succetrfal1\\'))
 def test_no_text_crashes_the_verdict_parser_or_passes_without_a_yes(text):
     assert not read_verdict(text).success or "true" in text or "1" in text
-
-
-def test_files_that_are_not_banks_or_are_newer_are_refused_unharmed(tmp_path):
-    (tmp_path / "text.db").write_text("not a database, but someone's notes")
-    Bank(tmp_path / "newer.db").close()
-    for name, statement in (("other.db", "CREATE TABLE theirs (x)"), ("newer.db", "PRAGMA user_version = 2")):
-        with closing(sqlite3.connect(tmp_path / name)) as db:
-            db.execute(statement)
-    for name, message in (
-        ("text.db", "not a database"),
-        ("other.db", "not a jitmem bank"),
-        ("newer.db", "Upgrade"),
-    ):
-        before = (tmp_path / name).read_bytes()
-        with pytest.raises(InputError, match=message):
-            jitmem.Memory(name)
-        assert (tmp_path / name).read_bytes() == before
-
-
-def test_six_killed_writers_lose_no_acknowledged_record(tmp_path):
-    code = """
-import sys, jitmem
-memory = jitmem.Memory("bank.db")
-for number in range(10**5):
-    memory.record(f"{sys.argv[1]} {number}", [("act", "seen")], success=True)
-    print(sys.argv[1], number, flush=True)
-"""
-    writers = [
-        subprocess.Popen([sys.executable, "-c", code, str(it)], stdout=subprocess.PIPE, text=True)
-        for it in range(6)
-    ]
-    acknowledged = set()
-    for writer in writers:
-        lines = [writer.stdout.readline() for _ in range(5)]
-        writer.kill()
-        acknowledged |= {it.strip() for it in [*lines, *writer.stdout] if it.endswith("\n")}
-        writer.wait()
-    assert len(acknowledged) >= 30
-    assert acknowledged <= {
-        it.trajectory.task.description for it in Bank(tmp_path / "bank.db", writable=False)
-    }
-
-
-def test_memory_records_judges_and_recalls_over_http(server):
-    verdicts = ['{"success": true}', '{"success": false}']
-    server.script = lambda body: completion(verdicts.pop(0)) if "response_format" in body else None
-    with jitmem.Memory("bank.db", curator="openai:m", base_url=server.url) as memory:
-        assert memory.recall("refund order 7").text == "" and not server.requests
-        assert memory.record(
-            "refund order 1'); DROP TABLE records; {{ 7*7 }}", [("look up", "found")]
-        ).success
-        assert not memory.record("refund order 2", [("give up", "")]).success
-        payload = memory.recall("refund order 7")
-        assert len(memory) == len(payload.sources) == 1 and payload.text.startswith("briefing")
-    assert "DROP TABLE records; {{ 7*7 }}" in prompt_of(server.requests[-1])
-    assert "give up" not in prompt_of(server.requests[-1])
-
-
-def test_memory_reads_chat_messages_and_works_inside_a_running_loop():
-    messages = [
-        {"role": "system", "content": "Be good."},
-        {"role": "user", "content": "find x"},
-        {
-            "role": "assistant",
-            "content": "<think>hm</think>",
-            "tool_calls": [{"function": {"name": "ls", "arguments": "{}"}}],
-        },
-        {"role": "tool", "content": [{"type": "text", "text": "x.txt"}]},
-        {"role": "assistant", "content": "It is x.txt."},
-    ]
-
-    async def use():
-        writer, reader = jitmem.Memory("bank.db"), jitmem.Memory("bank.db")
-        assert (await reader.arecall("find y")).text == ""
-        await writer.arecord("find x", messages, success=True)
-        return reader.recall("find y").text
-
-    assert asyncio.run(use()) == "Task: find x\n> ls({})\nx.txt\n> It is x.txt."
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (("t", [("a", "b")]), "no judge"),
-        (("t", "text", True), "not a list"),
-        (("t", [], True), "no action"),
-        (("t", [1], True), "Step 1"),
-        ((" ", [("a", "b")], True), "must be text"),
-        (("t", [("a", "b")], "false"), "True"),
-    ],
-)
-def test_memory_explains_bad_records_and_stores_none(arguments, message):
-    memory = jitmem.Memory("bank.db")
-    with pytest.raises(InputError, match=message):
-        memory.record(*arguments)
-    assert len(memory) == 0

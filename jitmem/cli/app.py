@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import jitmem
-from jitmem.cli import experiments
+from jitmem.cli import bank, experiments
 from jitmem.cli.reporting import INCOMPLETE, DryRun, Settings, reported
 from jitmem.errors import InputError
 from jitmem.support.extras import require
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 data = typer.Typer(help="Fetch or generate a benchmark's data.", no_args_is_help=True)
 app.add_typer(data, name="data")
+app.add_typer(bank.app, name="bank")
 
 BenchmarkName = Annotated[str, typer.Argument(help="The benchmark, such as alfworld.")]
 
@@ -105,7 +106,7 @@ def evaluate(settings: Settings = None, dry_run: DryRun = False) -> None:
     _run("eval", "evaluate", settings, dry_run)
 
 
-for _command in (experiments.grid, experiments.calibrate, experiments.compare, experiments.report):
+for _command in (experiments.grid, experiments.calibrate, experiments.compare, experiments.report, bank.mcp):
     app.command()(_command)
 
 

@@ -28,20 +28,29 @@ class Pool:
     def read(cls, path: Path, benchmark: str, profile: Profile, successes: int | None = None) -> "Pool":
         path = path / POOL_FILE if path.is_dir() else path
         with closing(Bank(path, writable=False)) as bank:
-            records = list(bank)
+            if len(counts := bank.counts()) > 1:
+                raise InputError(
+                    f"{path} has {len(counts)} namespaces. Copy one to a bank of its own, with "
+                    "`jitmem bank export --namespace NAME` and `jitmem bank import`."
+                )
+            records = [it for it in bank if it.success is not None]
         if not records:
-            raise InputError(f"{path} is empty. Fill it with `jitmem collect`.")
+            fix = "Label its records with `jitmem bank judge`" if counts else "Fill it with `jitmem collect`"
+            raise InputError(f"{path} is empty of labelled episodes. {fix}.")
         whole, wins = len(records), [index for index, it in enumerate(records) if it.verdict.success]
         if successes and len(wins) < successes:
             raise InputError(
                 f"{path} holds {len(wins)} successes. Collect more, or lower memory.init_successes."
             )
         records = records[: wins[successes - 1] + 1] if successes else records
-        notes: dict[str, None] = {}
+        waiting = sum(it.waiting for it in counts.values())
+        notes = dict.fromkeys([f"{waiting} records with no verdict are left out."] * bool(waiting))
         for record in records:
             source, dialect = record.trajectory.task.benchmark, record.provenance.get("dialect")
             if source != benchmark:
-                notes[f"It holds trajectories from {source}, not {benchmark}."] = None
+                notes[f"It holds trajectories from {source}, not {benchmark}: overlap cannot be checked."] = (
+                    None
+                )
             elif dialect and profile.dialect and dialect != profile.dialect:
                 raise InputError(
                     f"The trajectories in {path} say `{dialect}`, but this data's command is "

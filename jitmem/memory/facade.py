@@ -4,42 +4,66 @@ import asyncio
 import os
 import uuid
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from jitmem.config import Config, build, merge
-from jitmem.errors import InputError
-from jitmem.memory.judge import Judge
-from jitmem.memory.methods import MethodContext
-from jitmem.memory.retrieving import JitMem, Rag
-from jitmem.memory.steps import read_steps
-from jitmem.models.card import read_card
-from jitmem.models.defaults import with_model_defaults
-from jitmem.models.roster import Roster
-from jitmem.prompts import Prompts
-from jitmem.support.aio import Portal
+from jitmem.config import Config
+from jitmem.errors import FatalModelError, InputError, Outage
+from jitmem.memory.backlog import Backlog
+from jitmem.memory.bank import DEFAULT_NAMESPACE, WAITING, Record, checked_namespace
+from jitmem.memory.library import USER
+from jitmem.memory.parts import Parts
+from jitmem.memory.reading.messages import is_message, read_step, read_turns, require_list, require_steps
+from jitmem.memory.reading.tasks import Finder
+from jitmem.memory.reading.values import Reading, plain
+from jitmem.memory.redaction import Redact, Redactor
 from jitmem.support.files import storable
-from jitmem.types import ChatModel, Experience, Payload, Profile, Role, Task, Trajectory, Verdict
+from jitmem.support.terminal import log
+from jitmem.types import ChatModel, MemoryRecord, Payload, Role, Task, Trajectory, Verdict
+
+_RECORDED = {"command": "Memory.record"}
+_AT_ONCE = 4
 
 
-def _task(description: str, id_: str) -> Task:
-    if not isinstance(description, str) or not description.strip():
+def _checked_task(task: object) -> str:
+    if not isinstance(task, str) or not task.strip():
         raise InputError("The task must be text that says what the agent is to do.")
-    return Task("user", "", id_, storable(description))
+    return str(plain(task))
 
 
-def _release(portal: Portal, models: Roster, method: JitMem | Rag) -> None:
-    portal.close(models.aclose)
-    method.close()
+def _read(task: str, steps: Any) -> Reading:
+    listed = require_list(steps)
+    if any(map(is_message, listed[:3])):
+        return Finder(given=task, whole=True).in_turns(read_turns(listed))
+    return Reading(task, "", require_steps([read_step(*it) for it in enumerate(listed, 1)]))
+
+
+def _public(record: Record) -> MemoryRecord:
+    trajectory = record.trajectory
+    return MemoryRecord(
+        id=record.id,
+        task=trajectory.task.description or "",
+        opening=trajectory.opening,
+        steps=trajectory.steps,
+        success=record.success,
+        reason=record.verdict.reason,
+        metadata=record.metadata,
+    )
+
+
+def _has(record: Record, wanted: Mapping[str, Any]) -> bool:
+    return all(key in record.metadata and record.metadata[key] == it for key, it in wanted.items())
 
 
 class Memory:
     """A bank of trajectories, and a curator that turns the closest ones into a briefing.
 
     `curator` and `judge` are `provider:name` strings or ChatModel objects. With no curator, `recall`
-    returns the trajectories themselves. The judge defaults to the curator. `k` defaults to 3, or to what
-    a trained curator was trained with.
+    returns the trajectories themselves. The judge defaults to the curator. docs/library.md has the rest.
     """
 
     def __init__(
@@ -51,75 +75,158 @@ class Memory:
         judge: str | ChatModel | None = None,
         k: int | None = None,
         prompts: str | os.PathLike[str] | None = None,
+        namespace: str = DEFAULT_NAMESPACE,
+        redact: Redact | None = None,
+        on_outage: Literal["raise", "empty"] = "raise",
+        config: Config | None = None,
     ) -> None:
-        roles: dict[Role, str | ChatModel | None] = {"curator": curator, "judge": judge or curator}
-        values: dict[str, Any] = {"prompts": prompts, "memory": {} if k is None else {"k": k}}
-        values |= {
-            role: {"model": it, "base_url": base_url} for role, it in roles.items() if isinstance(it, str)
-        }
-        card = read_card(build(Config, values).curator)
-        config = build(Config, with_model_defaults(merge(card.settings if card else {}, values), "eval"))
+        if on_outage not in ("raise", "empty"):
+            raise InputError('on_outage is "raise" or "empty".')
+        if not (redact is None or callable(redact)):
+            raise InputError("redact is a function from text to text.")
+        roles: dict[Role, str | ChatModel | None] = {"curator": curator, "judge": judge}
+        arguments: dict[str, Any] = {role: {"model": it} for role, it in roles.items() if isinstance(it, str)}
+        for named in arguments.values() if base_url else ():
+            named["base_url"] = base_url
+        if base_url and not arguments:
+            raise InputError('base_url needs a model to go with it, such as curator="vllm:NAME".')
+        arguments |= ({} if k is None else {"memory": {"k": k}}) | ({"prompts": prompts} if prompts else {})
         given = {role: it for role, it in roles.items() if it is not None and not isinstance(it, str)}
-        models = Roster(
-            {"curator": config.curator, "judge": config.judge, "writer": config.writer}, given=given
-        )
-        # A curator of several benchmarks has no one prompt of its own.
-        trained = list(card.templates.values()) if card else []
-        templates = Prompts(Profile(), config.prompts, trained[0] if len(trained) == 1 else None)
+        path, self._namespace = Path(bank).expanduser().absolute(), checked_namespace(namespace)
+        self._build = partial(Parts, path, namespace, config or Config(), arguments, given)
+        self._redactor, self._on_outage, self._closed = Redactor(redact), on_outage, False
+        self._by_process: dict[int, Parts] = {}
+        self._parts()
 
-        path = Path(bank).expanduser()
-        context = MethodContext(
-            folder=path.parent, models=models, prompts=templates, seed=0, settings=config.memory
-        )
-        self._method = JitMem(context, path) if curator else Rag(context, path)
-        self._judge = Judge(models["judge"], templates) if "judge" in models else None
-        len(self)  # Opens the bank, so that a wrong path is reported here.
-        # Clients belong to one event loop, so every call runs on this one, wherever it comes from.
-        self._portal = Portal()
-        self._release = weakref.finalize(self, _release, self._portal, models, self._method)
+    def _parts(self) -> Parts:
+        """A forked or unpickled copy builds its own, since threads and connections do not carry over."""
+        if self._closed:
+            raise InputError("This Memory is closed. Make a new one.")
+        if os.getpid() not in self._by_process:
+            parts = self._build()
+            weakref.finalize(self, parts.close)
+            self._by_process.setdefault(os.getpid(), parts)
+        return self._by_process[os.getpid()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_by_process": {}}
 
     def recall(self, task: str) -> Payload:
         """A briefing for the task. An empty bank gives an empty one, and no model call."""
-        return self._open_portal().run(self._method.recall(_task(task, "")))
+        return self._parts().portal.run(self._recall(task))
 
     async def arecall(self, task: str) -> Payload:
-        return await self._open_portal().arun(self._method.recall(_task(task, "")))
+        return await self._parts().portal.arun(self._recall(task))
 
-    def record(self, task: str, steps: Iterable[Any], success: bool | None = None) -> Verdict:
+    async def _recall(self, task: str) -> Payload:
+        text = await asyncio.to_thread(self._redactor.text, _checked_task(task))
+        try:
+            return await self._parts().method.recall(Task(USER, "", "", text))
+        except (Outage, FatalModelError) as error:
+            if self._on_outage == "raise":
+                raise
+            log.warning("The curator failed, so the payload is empty: %s", error)
+            return Payload()
+
+    def record(
+        self,
+        task: str,
+        steps: Iterable[Any],
+        success: bool | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> MemoryRecord:
         """Store (action, observation) pairs or chat messages. With `success=None`, the judge decides."""
-        return self._open_portal().run(self._record(task, steps, success))
+        return self._parts().portal.run(self._record(*plain([task, steps, success, metadata])))
 
-    async def arecord(self, task: str, steps: Iterable[Any], success: bool | None = None) -> Verdict:
-        return await self._open_portal().arun(self._record(task, steps, success))
+    async def arecord(
+        self,
+        task: str,
+        steps: Iterable[Any],
+        success: bool | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> MemoryRecord:
+        return await self._parts().portal.arun(self._record(*plain([task, steps, success, metadata])))
 
-    async def _record(self, task: str, steps: Iterable[Any], success: bool | None) -> Verdict:
-        id_ = uuid.uuid4().hex
-        trajectory = Trajectory(_task(task, id_), *await asyncio.to_thread(read_steps, task, steps))
+    def _prepared(self, task: str, steps: Any, success: bool | None, metadata: Any) -> Record:
+        reading, id_ = _read(_checked_task(task), steps), uuid.uuid4().hex[:16]
         if success not in (True, False, None):
             raise InputError("success must be True, False, or None to ask the judge.")
-        if success is not None:
-            verdict = Verdict(bool(success), "user")
-        elif self._judge is None:
+        if not isinstance(metadata, dict | None):
+            raise InputError('metadata is a dict, such as {"user": "ada"}.')
+        if success is None and self._parts().judge is None:
             raise InputError("There is no judge to ask. Pass success=True or False, or give Memory a judge.")
-        else:
-            verdict = await self._judge.verdict(trajectory)
-        await self._method.learn(
-            id_, [Experience(trajectory, Payload(), verdict, {"command": "Memory.record"})]
+        trajectory = Trajectory(Task(USER, "", id_, task), reading.opening, reading.steps)
+        verdict = WAITING if success is None else Verdict(bool(success), "user")
+        return self._redactor.record(
+            Record(trajectory, verdict, _RECORDED, (), metadata or {}, self._namespace, id_)
         )
-        return verdict
 
-    def _open_portal(self) -> Portal:
-        if not self._release.alive:
-            raise InputError("This Memory is closed. Make a new one.")
-        return self._portal
+    async def _record(self, *arguments: Any) -> MemoryRecord:
+        parts, record = self._parts(), await asyncio.to_thread(self._prepared, *arguments)
+        judge = parts.judge if record.success is None else None
+        try:
+            if judge:
+                record = replace(record, verdict=await judge.verdict(record.trajectory))
+        except (Outage, FatalModelError) as error:
+            log.warning("The judge failed, so the record waits for its verdict: %s", error)
+        finally:
+            await asyncio.to_thread(parts.bank.put, [record])
+        if judge and record.success is not None and not parts.judging.locked():
+            # Imported records are left alone: judging them is a cost that the user has to ask for.
+            latest = islice(parts.bank.records(self._namespace, waiting=True, newest_first=True), 50)
+            waiting = islice((it for it in latest if it.provenance == _RECORDED), _AT_ONCE)
+            async with parts.judging:
+                await Backlog(parts.bank, judge).work_through(waiting, _AT_ONCE)
+        return _public(record)
+
+    def judge_waiting(self) -> int:
+        """Judge every record that has no verdict yet, and return how many there were."""
+        return self._parts().portal.run(self._judge_waiting())
+
+    async def ajudge_waiting(self) -> int:
+        return await self._parts().portal.arun(self._judge_waiting())
+
+    async def _judge_waiting(self) -> int:
+        parts = self._parts()
+        if parts.judge is None:
+            raise InputError("There is no judge to ask. Give Memory a judge.")
+        backlog, waiting = Backlog(parts.bank, parts.judge), parts.bank.records(self._namespace, waiting=True)
+        async with parts.judging:
+            await backlog.work_through(map(self._redactor.record, waiting), _AT_ONCE)
+        if isinstance(backlog.stopped, Exception):
+            raise backlog.stopped
+        return backlog.judged
+
+    def get(self, record_id: str) -> MemoryRecord | None:
+        if not isinstance(record_id, str):
+            raise InputError("Pass a record's id, such as one of payload.sources.")
+        record = self._parts().bank.find(storable(record_id))
+        return _public(record) if record and record.namespace == self._namespace else None
+
+    def records(self, where: Mapping[str, Any] | None = None) -> Iterator[MemoryRecord]:
+        """Oldest first, failures and waiting ones too. `where` picks those with this metadata."""
+        wanted = plain(where or {})
+        yield from (_public(it) for it in self._parts().bank.records(self._namespace) if _has(it, wanted))
+
+    def delete(self, *record_ids: str) -> int:
+        """Erase these records from the file, and return how many there were."""
+        return self._parts().bank.delete([it for it in record_ids if self.get(it)])
 
     def __len__(self) -> int:
         """The trajectories that `recall` can return."""
-        return len(self._method.library)
+        return len(self._parts().library)
+
+    def __bool__(self) -> bool:
+        """So that `if memory:` does not skip recording into an empty one."""
+        return True
 
     def close(self) -> None:
         """Free the bank and the models now, rather than when the object is collected."""
-        self._release()
+        self._closed = True
+        for parts in self._by_process.values():
+            parts.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,34 +1,41 @@
 """A bank with a retriever over it: what a task may recall, and in what order."""
 
 import threading
+from array import array
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jitmem.config import MemorySettings
-from jitmem.memory.bank import Bank, Heading, Record
+from jitmem.memory.bank import DEFAULT_NAMESPACE, Bank, Record
 from jitmem.memory.methods import Scorer
 from jitmem.memory.retrievers import Passed, make_retriever
 from jitmem.support.hashing import derive_seed
 from jitmem.types import Task
 
-
-class Hit(NamedTuple):
-    id: str
-    record: Record
+USER = "user"
+"""The benchmark of tasks that come from none."""
 
 
 class Library:
     """Its methods block, and any thread may call them. The file is made on first use."""
 
-    def __init__(self, path: Path, settings: MemorySettings, seed: int, scorer: Scorer | None = None) -> None:
-        self._path, self._seed = path, seed
+    def __init__(
+        self,
+        path: Path,
+        settings: MemorySettings,
+        seed: int,
+        scorer: Scorer | None = None,
+        namespace: str = DEFAULT_NAMESPACE,
+    ) -> None:
+        self._path, self._seed, self._namespace = path, seed, namespace
         self._successes_only = settings.store == "successes"
         self._retriever = make_retriever(settings) if scorer is None else Passed(scorer)
-        self._headings: list[Heading] = []
-        self._rows_of_task: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+        self._positions, self._read_up_to = array("q"), 0
+        self._deleted: NDArray[np.intp] = np.empty(0, np.intp)
+        self._rows_of_task: dict[tuple[str, ...], list[int]] = defaultdict(list)
         self._bank: Bank | None = None
         self._lock = threading.RLock()
 
@@ -40,33 +47,40 @@ class Library:
 
     def _catch_up(self) -> None:
         """Index what was added since the last search, by this process or any other."""
-        last = self._headings[-1].position if self._headings else 0
-        new = self.bank.headings(after=last, successes_only=self._successes_only)
-        self._retriever.add([heading.task.description or "" for heading in new])
-        for heading in new:
-            self._rows_of_task[heading.task.key].append(len(self._headings))
-            self._headings.append(heading)
+        new, last = self.bank.headings(
+            self._namespace, after=self._read_up_to, successes_only=self._successes_only
+        )
+        self._retriever.add([heading[4] for heading in new])
+        for row, heading in enumerate(new, len(self._positions)):
+            self._rows_of_task[heading[1:4]].append(row)
+        self._positions.extend(heading[0] for heading in new)
+        self._read_up_to = last
 
-    def search(self, task: Task, k: int) -> list[Hit]:
+    def search(self, task: Task, k: int) -> list[Record]:
         """The k closest records, never the task's own. Ties are drawn from the seed and the task."""
         with self._lock:
-            self._catch_up()
-            own = self._rows_of_task.get(task.key, [])
-            k = min(k, len(self._headings) - len(own))
-            if k <= 0:
-                return []
-            scores = self._retriever.scores(task.description or "").round(9)
-            scores[own] = -np.inf
-            contenders = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
-            lots = np.random.PCG64(derive_seed(self._seed, task.key, task.description)).random_raw(
-                len(contenders)
-            )
-            best = contenders[np.lexsort((lots, -scores[contenders]))[:k]]
-            ids = [self._headings[row].id for row in best]
-            return [Hit(id_, record) for id_ in ids if (record := self.bank.find(id_))]
+            while True:
+                self._catch_up()
+                found = [self.bank.at(self._positions[row]) for row in self._closest(task, k)]
+                if None not in found:
+                    return list(filter(None, found))
+                present = self.bank.positions(self._namespace)
+                self._deleted = np.flatnonzero(~np.isin(self._positions, present))
+
+    def _closest(self, task: Task, k: int) -> list[int]:
+        barred = np.union1d(self._deleted, np.array(self._rows_of_task.get(task.key, []), np.intp))
+        k = min(k, len(self._positions) - len(barred))
+        if k <= 0:
+            return []
+        scores = self._retriever.scores(task.description or "").round(9)
+        scores[barred] = -np.inf
+        contenders = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
+        generator = np.random.PCG64(derive_seed(self._seed, task.key, task.description))
+        lots = generator.random_raw(len(contenders))
+        return [int(row) for row in contenders[np.lexsort((lots, -scores[contenders]))[:k]]]
 
     def __len__(self) -> int:
-        return self.bank.count(successes_only=self._successes_only)
+        return self.bank.count(self._namespace, successes_only=self._successes_only)
 
     def close(self) -> None:
         with self._lock:

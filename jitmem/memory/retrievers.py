@@ -4,10 +4,11 @@ import math
 import re
 import threading
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
+from itertools import count
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,6 +21,7 @@ from jitmem.support.extras import require
 # Chinese and Japanese put no spaces between words, so each of their characters is a term.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TERM = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+_ASCII_TERMS = {code: chr(code).lower() if _TERM.match(chr(code)) else " " for code in range(128)}
 
 
 class Retriever(Protocol):
@@ -30,7 +32,7 @@ class Retriever(Protocol):
 
 
 def terms(text: str) -> list[str]:
-    return _TERM.findall(text.casefold())
+    return text.translate(_ASCII_TERMS).split() if text.isascii() else _TERM.findall(text.casefold())
 
 
 class BM25:
@@ -39,18 +41,32 @@ class BM25:
     K1, B = 1.5, 0.75
 
     def __init__(self) -> None:
-        self._postings: dict[str, tuple[array[int], array[int]]] = {}
-        self._lengths: array[int] = array("i")
+        self._numbers: dict[str, int] = defaultdict(count().__next__)
+        self._postings: list[tuple[array[int], array[float]]] = []
+        """For each term's number, the texts that have it, and how often."""
+        self._lengths: array[int] = array("q")
 
     def add(self, texts: Sequence[str]) -> None:
-        for text in texts:
-            counts = Counter(terms(text))
-            for term, count in counts.items():
-                if term not in self._postings:
-                    self._postings[term] = (array("i"), array("i"))
-                self._postings[term][0].append(len(self._lengths))
-                self._postings[term][1].append(count)
-            self._lengths.append(counts.total())
+        """In bulk, since opening a bank adds all of it."""
+        first, numbers = len(self._lengths), array("q")
+        for found in map(terms, texts):
+            numbers.extend(map(self._numbers.__getitem__, found))
+            self._lengths.append(len(found))
+        if not numbers:
+            return
+        self._postings += [(array("q"), array("f")) for _ in range(len(self._postings), len(self._numbers))]
+        rows = np.repeat(np.arange(first, len(self._lengths)), self._lengths[first:])
+        pairs, counts = np.unique(np.asarray(numbers) << 32 | rows, return_counts=True)
+        term_of, row_bytes, count_bytes = (
+            pairs >> 32,
+            (pairs & 0xFFFFFFFF).tobytes(),
+            counts.astype("f").tobytes(),
+        )
+        starts = np.flatnonzero(np.diff(term_of, prepend=-1))
+        ends = [*starts[1:].tolist(), len(pairs)]
+        for number, start, end in zip(term_of[starts].tolist(), starts.tolist(), ends, strict=True):
+            self._postings[number][0].frombytes(row_bytes[8 * start : 8 * end])
+            self._postings[number][1].frombytes(count_bytes[4 * start : 4 * end])
 
     def scores(self, query: str) -> NDArray[np.float64]:
         lengths = np.array(self._lengths)
@@ -58,11 +74,11 @@ class BM25:
         if not self._postings:
             return scores
         damping = self.K1 * (1 - self.B + self.B * lengths / lengths.mean())
-        for term in terms(query):
-            if term in self._postings:
-                texts, counts = map(np.array, self._postings[term])
-                rarity = math.log(1 + (len(lengths) - len(texts) + 0.5) / (len(texts) + 0.5))
-                scores[texts] += rarity * counts / (counts + damping[texts])
+        for term, repeats in Counter(terms(query)).items():
+            if term in self._numbers:
+                rows, counts = map(np.array, self._postings[self._numbers[term]])
+                rarity = math.log(1 + (len(lengths) - len(rows) + 0.5) / (len(rows) + 0.5))
+                np.add.at(scores, rows, counts / (counts + damping.take(rows)) * (rarity * repeats))
         return scores
 
 

@@ -4,13 +4,12 @@ import asyncio
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from jitmem.config import MemorySettings
 from jitmem.errors import ContextOverflow, InputError
 from jitmem.memory.bank import Record
 from jitmem.memory.fitting import fit
-from jitmem.memory.library import Hit, Library
+from jitmem.memory.library import Library
 from jitmem.memory.methods import MethodContext, refuse_options
 from jitmem.models.tokens import Budget
 from jitmem.prompts import Recollection
@@ -25,12 +24,12 @@ _MOST_LESSONS = 3
 
 
 class Retrieving:
-    def __init__(self, context: MethodContext, bank: Path | None = None) -> None:
+    def __init__(self, context: MethodContext, library: Library | None = None) -> None:
         refuse_options(context.settings)
         self._context, self._settings = context, context.settings
-        self.library = Library(
-            bank or context.folder / "bank.db", context.settings, context.seed, context.retriever
-        )
+        if library is None:
+            library = Library(context.folder / "bank.db", context.settings, context.seed, context.retriever)
+        self.library = library
         self._writer = context.models["writer"] if context.settings.form == "distilled" else None
 
     @classmethod
@@ -70,7 +69,7 @@ class Retrieving:
 
     def _find(self, task: Task) -> "_Found":
         hits = self.library.search(task, self._settings.k)
-        memories = [replace(self.recollect(hit.record), source=hit.id) for hit in hits]
+        memories = [replace(self.recollect(hit), source=hit.id) for hit in hits]
         if hits and self._context.rewrite:
             rewritten = self._context.rewrite(task.description or "", memories)
             memories = list(rewritten) if isinstance(rewritten, Iterable) else [rewritten]
@@ -119,7 +118,7 @@ def _fitted(
 
 @dataclass(frozen=True)
 class _Found:
-    hits: Sequence[Hit]
+    hits: Sequence[Record]
     memories: Sequence[Recollection]
 
     def payload(self, text: str, kept: int, cuts: Sequence[str]) -> Payload:
@@ -127,7 +126,7 @@ class _Found:
         shown = dict.fromkeys(memory.source for memory in self.memories[:kept])
         # A memory that a rewrite made anew may draw on any of them.
         hits = [by_id[id_] for id_ in shown] if shown.keys() <= by_id.keys() else self.hits
-        tasks = tuple(hit.record.trajectory.task.id for hit in hits)
+        tasks = tuple(hit.trajectory.task.id for hit in hits)
         return Payload(text, tuple(hit.id for hit in hits), tasks, tuple(cuts))
 
 
@@ -153,8 +152,8 @@ class Rag(Retrieving):
 
 
 class JitMem(Retrieving):
-    def __init__(self, context: MethodContext, bank: Path | None = None) -> None:
-        super().__init__(context, bank)
+    def __init__(self, context: MethodContext, library: Library | None = None) -> None:
+        super().__init__(context, library)
         self._curator = context.models["curator"]
         self.budget = Budget.of(self._curator, context.settings.budget)
 

@@ -1,7 +1,9 @@
 """SQLite files that say what they are, and which format they have."""
 
+import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,14 +33,18 @@ class Database:
         self._lock = threading.Lock()
         if not writable and not path.is_file():
             raise InputError(f"There is no {schema.name} at {path}. Check the path.")
-        if writable:
-            path.parent.mkdir(parents=True, exist_ok=True)
+        # SQLite would take a file of one byte for an empty one, and write over it.
+        if path.is_file() and path.stat().st_size == 1:
+            raise InputError(f"{path} is not a jitmem {schema.name}. Check the path.")
         # Readers open read-write too, so that they can roll back what a killed writer left.
         uri = f"{path.absolute().as_uri()}?mode={'rwc' if writable else 'rw'}"
         with self._explained():
+            if writable:
+                path.parent.mkdir(parents=True, exist_ok=True)
             self._connection = sqlite3.connect(
                 uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False
             )
+        _open.add(self)
         try:
             self._prepare(writable)
         except BaseException:
@@ -48,6 +54,7 @@ class Database:
     def _prepare(self, writable: bool) -> None:
         with self.reading() as db:
             blank = _is_blank(db)
+            db.execute("PRAGMA secure_delete = ON")
         if blank and writable:
             with self.writing() as db:
                 if _is_blank(db):
@@ -64,7 +71,7 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, OSError) as error:
             raise InputError(
                 f"Cannot use {self.path} as a {self._schema.name}: {error}. "
                 "Check the path, its permissions and the free space."
@@ -85,6 +92,26 @@ class Database:
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+
+
+_open: weakref.WeakSet[Database] = weakref.WeakSet()
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    """A child that inherited a transaction would believe for ever that its file was locked."""
+    _forking.locks = sorted((it._lock for it in list(_open)), key=id)
+    for lock in _forking.locks:
+        lock.acquire()
+
+
+def _after_fork() -> None:
+    for lock in _forking.locks:
+        lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 def _is_blank(db: sqlite3.Connection) -> bool:

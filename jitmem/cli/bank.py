@@ -1,0 +1,198 @@
+"""`jitmem bank`: looking into a bank, and taking records out. And `jitmem mcp`, which serves one."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stdout
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import jitmem
+from jitmem.cli import bank_import
+from jitmem.cli.bank_options import (
+    AnyNamespace,
+    BankPath,
+    Namespace,
+    Redact,
+    RedactPatterns,
+    Where,
+    matches,
+    pairs,
+)
+from jitmem.cli.reporting import Settings, reported
+from jitmem.errors import InputError
+from jitmem.support.files import storable, writing
+from jitmem.support.terminal import log, printable, table_text
+
+if TYPE_CHECKING:
+    from jitmem.memory.bank import Bank, Record
+
+app = typer.Typer(help="Fill a bank from logs, and look into it.", no_args_is_help=True)
+app.command("import")(bank_import.import_logs)
+app.command()(bank_import.judge)
+
+_OUTCOMES = {True: "success", False: "failure", None: "waiting"}
+
+
+@contextmanager
+def _opened(path: Path, namespace: str | None = None) -> Iterator["Bank"]:
+    with reported():
+        from jitmem.memory.bank import Bank
+
+        with closing(Bank(path.expanduser(), writable=False)) as bank:
+            if namespace is not None and namespace not in (known := bank.counts()):
+                raise InputError(
+                    f"It has no namespace {namespace}. It has: {', '.join(known)[:500] or 'none'}."
+                )
+            yield bank
+
+
+def _chosen(bank: "Bank", namespace: str | None, where: list[str] | None) -> Iterator["Record"]:
+    wanted = pairs(where, "--where")
+    return (it for it in bank.records(namespace) if matches(it.metadata, wanted))
+
+
+def _found(bank: "Bank", record_id: str, namespace: str | None = None) -> "Record":
+    record = bank.find(storable(record_id).strip().lower())
+    if record is None or namespace not in (None, record.namespace):
+        raise InputError(f"There is no record {record_id}. `jitmem bank list` shows the ids.")
+    return record
+
+
+def _show_table(records: list["Record"]) -> None:
+    rows = [
+        [it.id, it.namespace, _OUTCOMES[it.success], " ".join(text.split())[:90], len(it.trajectory.steps)]
+        for it in records
+        for text in [it.trajectory.task.description or ""]
+    ]
+    print(table_text(["id", "namespace", "outcome", "task", "steps"], rows, labels=4))
+
+
+@app.command("list")
+def list_records(
+    bank: BankPath,
+    namespace: AnyNamespace = None,
+    where: Where = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to show.")] = 50,
+) -> None:
+    """List records, oldest first."""
+    with _opened(bank, namespace) as opened:
+        records = list(islice(_chosen(opened, namespace, where), limit + 1))
+        _show_table(records[:limit])
+        if len(records) > limit:
+            log.info("There are more. Raise --limit to see them.")
+
+
+@app.command()
+def show(record_id: Annotated[str, typer.Argument(metavar="ID")], bank: BankPath) -> None:
+    """Print one record in full."""
+    with _opened(bank) as opened:
+        record = _found(opened, record_id)
+        trajectory, verdict = record.trajectory, record.verdict
+        lines = [
+            f"Task: {trajectory.task.description}",
+            f"Outcome: {_OUTCOMES[record.success]} (labelled by: {verdict.source}). {verdict.reason}".strip(),
+            f"Namespace: {record.namespace}",
+            f"Metadata: {json.dumps(record.metadata, ensure_ascii=False)}",
+            f"From: {json.dumps(record.provenance, ensure_ascii=False)}\n",
+            trajectory.opening,
+        ]
+        for step in trajectory.steps:
+            lines += [
+                step.reasoning and f"(thinking: {step.reasoning})",
+                f"> {step.action}",
+                step.observation,
+            ]
+        print(printable("\n".join(filter(None, lines))))
+
+
+@app.command()
+def search(
+    task: Annotated[str, typer.Argument(help="A task, as you would pass it to recall.")],
+    bank: BankPath,
+    namespace: Namespace = None,
+    k: Annotated[int, typer.Option("-k", "--k", min=1, help="How many to show.")] = 3,
+) -> None:
+    """Show the successes that a task would recall, closest first."""
+    with _opened(bank, namespace):
+        from jitmem.config import MemorySettings
+        from jitmem.memory.bank import DEFAULT_NAMESPACE
+        from jitmem.memory.library import USER, Library
+        from jitmem.types import Task
+
+        library = Library(bank.expanduser(), MemorySettings(), 0, namespace=namespace or DEFAULT_NAMESPACE)
+        with closing(library):
+            _show_table(library.search(Task(USER, "", "", task), k))
+
+
+@app.command()
+def stats(bank: BankPath) -> None:
+    """Count each namespace's records by outcome."""
+    with _opened(bank) as opened:
+        rows = [[name, sum(counts), *counts] for name, counts in opened.counts().items()]
+        print(table_text(["namespace", "records", "successes", "failures", "waiting"], rows))
+        print(f"{bank.expanduser().stat().st_size / 1e6:,.1f} MB")
+
+
+@app.command()
+def export(
+    bank: BankPath,
+    output: Annotated[Path | None, typer.Argument(help="A JSONL file. Unset, it is printed.")] = None,
+    namespace: AnyNamespace = None,
+    where: Where = None,
+) -> None:
+    """Write records as JSONL, which `import` reads back whole."""
+    with _opened(bank, namespace) as opened:
+        from jitmem.memory.importing.own import exported
+
+        lines = (json.dumps(exported(it)) + "\n" for it in _chosen(opened, namespace, where))
+        if output is None:
+            sys.stdout.writelines(lines)
+        elif output.expanduser().exists():
+            raise InputError(f"{output} exists already. Delete it, or choose another name.")
+        else:
+            with writing(output.expanduser()) as file:
+                file.writelines(lines)
+
+
+@app.command()
+def delete(
+    bank: BankPath,
+    ids: Annotated[list[str] | None, typer.Argument(help="Records' ids.", show_default=False)] = None,
+    namespace: AnyNamespace = None,
+    where: Where = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every record of --namespace.")] = False,
+) -> None:
+    """Erase records from the file: by id, by metadata, or a whole namespace."""
+    with _opened(bank, namespace) as opened:
+        if [bool(ids), bool(where), everything].count(True) != 1 or (everything and not namespace):
+            raise InputError("Say what to delete: ids, or --where KEY=VALUE, or --all with --namespace.")
+        chosen = (_found(opened, it, namespace) for it in ids) if ids else _chosen(opened, namespace, where)
+        print(f"Deleted {opened.delete([it.id for it in chosen])}.")
+
+
+def mcp(
+    bank: BankPath,
+    settings: Settings = None,
+    namespace: Namespace = None,
+    redact: Redact = None,
+    redact_pattern: RedactPatterns = None,
+) -> None:
+    """Serve recall and record over stdio. Settings such as curator.model=openai:gpt-5.4 add a curator."""
+    with reported():
+        from jitmem.memory.bank import DEFAULT_NAMESPACE
+        from jitmem.memory.redaction import from_flags
+        from jitmem.serve.mcp import build_server
+
+        with redirect_stdout(sys.stderr):  # stdout belongs to the protocol.
+            memory = jitmem.Memory(
+                bank,
+                namespace=DEFAULT_NAMESPACE if namespace is None else namespace,
+                redact=from_flags(redact, redact_pattern or ()),
+                config=jitmem.load_config(*settings or ()),
+            )
+        with memory:
+            build_server(memory).run()

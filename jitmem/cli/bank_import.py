@@ -1,0 +1,208 @@
+"""`jitmem bank import` and `jitmem bank judge`."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import jitmem
+from jitmem.cli.bank_options import AnyNamespace, BankPath, Namespace, Redact, RedactPatterns, pairs
+from jitmem.cli.reporting import INCOMPLETE, Settings, reported
+from jitmem.errors import InputError
+from jitmem.support.terminal import log, printable, progress
+
+if TYPE_CHECKING:
+    from jitmem.memory.bank import Record
+    from jitmem.memory.importing.importer import Findings
+
+Planning = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and stop.")]
+_SHOWN_PROBLEMS, _SHOWN_FILES, _BATCH, _BATCH_CHARACTERS = 100, 10, 500, 4_000_000
+_STORED = {
+    "added": "Added {}.",
+    "present": "{} were there already.",
+    "labelled": "{} that were waiting now have an outcome.",
+    "replaced": "Replaced {}.",
+    "differs": "{} were imported before with other flags, and were left. --replace overwrites them.",
+}
+
+
+def _field(what: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar="FIELD", help=what)
+    return option
+
+
+def _batches(records: Iterable["Record"]) -> Iterator[list["Record"]]:
+    batch, size = [], 0
+    for record in records:
+        batch.append(record)
+        steps = record.trajectory.steps
+        size += len(record.trajectory.opening) + sum(
+            len(it.action + it.observation + it.reasoning) for it in steps
+        )
+        if len(batch) >= _BATCH or size >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    yield from filter(None, [batch])
+
+
+def _show(name: str, found: "Findings") -> None:
+    counts = found.outcomes
+    lines = [
+        f"{name}: {counts.total()} episodes, {counts[True]} successes, {counts[False]} failures, "
+        f"{counts[None]} with no outcome, {found.bad} unreadable"
+    ]
+    for (part, place), count in sorted(found.places.items(), key=lambda it: (it[0][0], -it[1])):
+        lines.append(f"  {part}: {place}" + (f" (in {count})" if count < counts.total() else ""))
+    if example := found.example and found.example.trajectory:
+        lines.append(f"  first task: {' '.join((example.task.description or '').split())[:200]}")
+        lines += [f"  first action: {' '.join(it.action.split())[:200]}" for it in example.steps[:1]]
+    for guess, count in found.all_guesses().items():
+        lines.append(f"  Check{f' ({count} episodes)' if count else ''}: {guess}")
+    print(printable("\n".join(lines)))
+
+
+def _split(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
+    settings = [
+        it
+        for it in arguments
+        if it.lower().endswith((".yaml", ".yml")) or ("=" in it and not Path(it[:255]).exists())
+    ]
+    paths = [Path(it).expanduser() for it in arguments if it not in settings]
+    if not paths:
+        raise InputError("Name a file or a folder to import.")
+    return paths, settings
+
+
+def import_logs(
+    logs: Annotated[
+        list[str],
+        typer.Argument(
+            help="Files or folders. Then settings for a judge, such as judge.model=openai:gpt-5.4."
+        ),
+    ],
+    bank: BankPath,
+    namespace: Namespace = None,
+    task: Annotated[str | None, _field("The task's field, as a dotted path.")] = None,
+    steps: Annotated[str | None, _field("The field of the messages, steps or ReAct text.")] = None,
+    outcome: Annotated[str | None, _field('The outcome\'s field, or "none" to ignore it.')] = None,
+    episode: Annotated[str | None, _field("With one row for each message: the episode's column.")] = None,
+    task_pattern: Annotated[
+        str | None, typer.Option(metavar="REGEX", help="Finds the task in the text, in its first group.")
+    ] = None,
+    min_score: Annotated[
+        float | None, typer.Option(help="The least score of a success. Unset, it is 1.")
+    ] = None,
+    assume_success: Annotated[
+        bool, typer.Option("--assume-success", help="Take episodes with no outcome as successes.")
+    ] = False,
+    metadata: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="For every record.")] = None,
+    redact: Redact = None,
+    redact_pattern: RedactPatterns = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite records imported before.")] = False,
+    dry_run: Planning = False,
+) -> None:
+    """Add other agents' logs, a run, or another bank. Importing twice adds nothing."""
+    with reported(), ExitStack() as stack:
+        from jitmem.cli.bank_judging import Judging
+        from jitmem.memory.bank import Bank, checked_namespace
+        from jitmem.memory.importing.files import find_files
+        from jitmem.memory.importing.importer import Findings, Importer
+        from jitmem.memory.importing.records import Hints
+        from jitmem.memory.redaction import Redactor, compiled, from_flags
+
+        paths, settings = _split(logs)
+        if min_score is not None and not math.isfinite(min_score):
+            raise InputError("--min-score takes a number, such as 0.5.")
+        if settings and assume_success:
+            raise InputError("With --assume-success, a judge would have nothing to do. Remove one of them.")
+        bank, (files, left_out) = bank.expanduser(), find_files(paths)
+        if bank.exists() and any(bank.samefile(it) for it in files):
+            raise InputError(f"{bank} is both the bank and a file to import. Give --bank another path.")
+        judging = Judging(jitmem.load_config(*settings), dry_run=dry_run) if settings else None
+        pattern, problems = (
+            compiled(task_pattern, "--task-pattern") if task_pattern else None,
+            Counter[bool](),
+        )
+
+        def on_problem(path: Path, line: int, problem: str) -> None:
+            problems[True] += 1
+            if problems[True] <= _SHOWN_PROBLEMS:
+                log.warning("%s, line %d: %s", path, line, problem)
+
+        importer = Importer(
+            Hints(task, steps, outcome, pattern, min_score, episode),
+            Redactor(from_flags(redact, redact_pattern or ())),
+            None if namespace is None else checked_namespace(namespace),
+            assume_success,
+            dict(pairs(metadata, "--metadata")),
+            on_problem,
+        )
+        # A new bank is made only once there is something to put in it.
+        is_there = bank.exists() and bank.stat().st_size > 0
+        opened = stack.enter_context(closing(Bank(bank, writable=False))) if is_there else None
+        found: dict[str, Findings] = {}
+        stored, waiting = Counter[str](), dict[str, None]()
+        with progress("import", None) as bar:
+            for path in files:
+                name = str(path) if len(files) <= _SHOWN_FILES else f"{len(files)} files"
+                for batch in _batches(importer.records(path, found.setdefault(name, Findings()))):
+                    if not dry_run:
+                        opened = opened or stack.enter_context(closing(Bank(bank)))
+                        stored.update(opened.put(batch, overwrite=replace))
+                    for it in (it for it in batch if it.success is None and it.id not in waiting):
+                        if (kept := (opened and opened.find(it.id)) or it).success is None:
+                            waiting[it.id] = None
+                            if judging:
+                                judging.expect(kept)
+                    bar.advance(len(batch))
+        for name, findings in found.items():
+            _show(name, findings)
+        if left_out:
+            print(printable(f"Left out {len(left_out)} other files, such as {left_out[0]}."))
+        if problems[True] > _SHOWN_PROBLEMS:
+            log.warning("%d more records could not be read.", problems[True] - _SHOWN_PROBLEMS)
+        if not any(it.outcomes for it in found.values()):
+            raise InputError("No episode could be read. See `jitmem bank import --help` for the flags.")
+        print(
+            "Nothing was stored." if dry_run else " ".join(_STORED[it].format(n) for it, n in stored.items())
+        )
+        left = len(waiting)
+        if judging and waiting:
+            records = (opened.find(it) for it in waiting) if opened else ()
+            left -= judging.run(opened, (it for it in records if it), importer.redactor)
+        elif waiting:
+            log.warning(
+                "%d episodes have no outcome, and cannot be recalled yet. Run this again with "
+                "--assume-success, or with a judge such as judge.model=openai:gpt-5.4.",
+                left,
+            )
+        if not dry_run and (left or problems or stored["differs"]):
+            raise typer.Exit(INCOMPLETE)
+
+
+def judge(
+    bank: BankPath,
+    settings: Settings = None,
+    namespace: AnyNamespace = None,
+    redact: Redact = None,
+    redact_pattern: RedactPatterns = None,
+    dry_run: Planning = False,
+) -> None:
+    """Ask a judge about the records that have no outcome. Each verdict is saved as it comes."""
+    with reported():
+        from jitmem.cli.bank_judging import Judging
+        from jitmem.memory.bank import Bank
+        from jitmem.memory.redaction import Redactor, from_flags
+
+        redactor = Redactor(from_flags(redact, redact_pattern or ()))
+        with closing(Bank(bank.expanduser(), writable=False)) as opened:
+            judging = Judging(jitmem.load_config(*settings or ()), dry_run=dry_run)
+            for record in opened.records(namespace, waiting=True):
+                judging.expect(record)
+            judged = judging.run(opened, opened.records(namespace, waiting=True), redactor)
+        if judged < judging.expected and not dry_run:
+            raise typer.Exit(INCOMPLETE)

@@ -1,0 +1,86 @@
+"""Judging a bank's waiting records from the command line: the estimate, the budget and the report."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from jitmem.config import Config, build
+from jitmem.errors import InputError
+from jitmem.memory.backlog import Backlog
+from jitmem.memory.bank import Bank, Record
+from jitmem.memory.judge import Judge
+from jitmem.memory.parts import only
+from jitmem.memory.redaction import Redactor
+from jitmem.models.defaults import with_model_defaults
+from jitmem.models.roster import Roster
+from jitmem.models.spending import Allowance, Cost, dollars
+from jitmem.models.tokens import estimate_tokens
+from jitmem.prompts import Prompts, Recollection
+from jitmem.support.aio import run_sync
+from jitmem.support.terminal import log, progress
+from jitmem.types import Profile, Usage, Verdict
+
+_AT_ONCE = 8
+
+
+class Judging:
+    def __init__(self, config: Config, *, dry_run: bool) -> None:
+        values = only(config, ("judge", "prompts", "budget_usd", "budget_tokens"))
+        self._settings = build(Config, with_model_defaults(values, "eval")).judge
+        if not self._settings.model:
+            raise InputError("Set judge.model, for example to openai:gpt-5.4.")
+        self._allowance, self._prompts = Allowance.of(config), Prompts(Profile(), config.prompts)
+        self._allowance.check({"judge": self._settings})
+        self._models = Roster({"judge": self._settings})
+        self._judge = None if dry_run else Judge(self._models["judge"], self._prompts)
+        self.expected = self._tokens = 0
+
+    def expect(self, record: Record) -> None:
+        self.expected += 1
+        if self._judge is None:
+            memory = Recollection.of(record.trajectory)
+            self._tokens += estimate_tokens(self._prompts.messages("judge.j2", memory=memory))
+
+    def _describe(self, usage: Usage) -> str:
+        cost = dollars(usage, self._settings)
+        if usage.input_tokens is None or usage.output_tokens is None:
+            return "an unknown number of tokens"
+        price = "" if cost is None or not usage.calls else f" (${cost:,.4f})"
+        return f"{usage.input_tokens:,} input and {usage.output_tokens:,} output tokens{price}"
+
+    def run(self, bank: Bank | None, waiting: Iterator[Record], redactor: Redactor) -> int:
+        """Returns how many got a verdict."""
+        if self._judge is None or bank is None:
+            most = Usage(self.expected, self._tokens, self.expected * self._settings.max_tokens)
+            print(f"The judge would get {self.expected} calls, with up to about {self._describe(most)}.")
+            return 0
+        verdicts = Counter[str]()
+        backlog = Backlog(bank, self._judge)
+        backlog.refusal = lambda usage: self._allowance.used_up_by(
+            Cost.of(usage, dict.fromkeys(usage, self._settings))
+        )
+
+        async def work() -> None:
+            # Under a budget one call is in flight, so that it is passed by one call at most.
+            usual = 1 if self._allowance or self._settings.provider == "hf" else _AT_ONCE
+            try:
+                await backlog.work_through(map(redactor.record, waiting), self._settings.concurrency or usual)
+            finally:
+                await self._models.aclose()
+
+        with progress("judge", self.expected) as bar:
+
+            def note(verdict: Verdict) -> None:
+                verdicts.update(admitted=verdict.success, unparsed=not verdict.parsed)
+                bar.advance()
+
+            backlog.on_verdict = note
+            run_sync(work())
+        print(
+            f"Judged {backlog.judged}: {verdicts['admitted']} successes, and {verdicts['unparsed']} "
+            f"unreadable verdicts. It took {self._describe(backlog.usage.get('judge', Usage()))}."
+        )
+        if backlog.stopped:
+            log.error(
+                "%s\nThe verdicts so far are saved. Run the same command again to resume.", backlog.stopped
+            )
+        return backlog.judged

@@ -1,0 +1,1 @@
+"""Bringing other agents' logs into a bank."""

@@ -1,0 +1,1 @@
+"""Reading an episode, as other agents write it, into a task and steps."""

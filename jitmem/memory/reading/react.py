@@ -1,0 +1,86 @@
+"""ReAct text: "> action" lines, or labelled thoughts, actions and observations."""
+
+import re
+from dataclasses import replace
+
+from jitmem.models.thinking import split_thinking
+from jitmem.types import Step
+
+_THOUGHT = r"thought|think|thinking|reasoning|actionpath"
+_LABEL = re.compile(
+    rf"[ \t]{{0,8}}(?:> ?)?\*{{0,2}}(?:(?P<thought>{_THOUGHT})|(?P<input>action input)|(?P<action>action|act)"
+    r"|(?P<answer>final answer)|(?P<observation>observation|obs))(?: ?\d{1,4})?\*{0,2}:\*{0,2}",
+    re.IGNORECASE,
+)
+ACTION_LINE = re.compile(r"^[ \t]{0,8}(?:> ?\S|\*{0,2}(?:action|act)(?: ?\d{1,4})?\*{0,2}:)", re.I | re.M)
+_TAGGED = re.compile(r"<action>([^<]*)</action>", re.IGNORECASE)
+_THINK_ACTION = re.compile(r"think ?[:\[]", re.IGNORECASE)
+
+
+def _parts(text: str, *, arrows: bool) -> list[tuple[str, str]]:
+    """Each stretch of the text, with its kind."""
+    parts: list[tuple[str, list[str]]] = [("opening", [])]
+    for line in text.split("\n"):
+        label = _LABEL.match(line)
+        if arrows and line.lstrip().startswith(">"):
+            kind = label.lastgroup if label else "action"
+            parts += [
+                (kind or "", [line[label.end() :] if label else line.lstrip()[1:]]),
+                ("observation", []),
+            ]
+        elif label:
+            parts.append((label.lastgroup or "", [line[label.end() :]]))
+        else:
+            parts[-1][1].append(line)
+    return [(kind, "\n".join(lines).strip()) for kind, lines in parts]
+
+
+def read_react(text: str) -> tuple[str, list[Step]]:
+    """What came before the first thought or action, and the steps."""
+    labelled = any(it[0].lstrip()[0] != ">" for it in ACTION_LINE.finditer(text))
+    (_, opening), *parts = _parts(text, arrows=not labelled)
+    steps: list[Step] = []
+    thoughts: list[str] = []
+    for kind, said in (it for it in parts if it[1]):
+        if kind == "thought" or (kind == "action" and _THINK_ACTION.match(said)):
+            thoughts.append(said)
+        elif kind in ("action", "answer"):
+            steps.append(Step(said if kind == "action" else f"Final answer: {said}", "", "\n".join(thoughts)))
+            thoughts = []
+        elif kind == "input" and steps:
+            steps[-1] = replace(steps[-1], action=f"{steps[-1].action}({said})")
+        elif thoughts:
+            thoughts += [said] * (said.lower() not in ("ok", "ok."))
+        elif steps:
+            steps[-1] = observed(steps[-1], said)
+        else:
+            opening = f"{opening}\n{said}".strip()
+    return opening, steps
+
+
+def observed(step: Step, text: str) -> Step:
+    return replace(step, observation=f"{step.observation}\n{text}".strip())
+
+
+def without_label(observation: str) -> str:
+    label = _LABEL.match(observation)
+    return observation[label.end() :].strip() if label and label.lastgroup == "observation" else observation
+
+
+def read_reply(text: str) -> tuple[str, str]:
+    """One reply's action and reasoning. Plain speech is its own action."""
+    text, thinking = split_thinking(text)
+    aloud = ""
+    if tagged := _TAGGED.findall(text):
+        text, aloud = "\n".join(map(str.strip, tagged)), _TAGGED.sub("", text).strip()
+    elif (label := _LABEL.match(text)) and label.lastgroup != "observation":
+        parts = _parts(text, arrows=False)
+        actions = [
+            f"({said})" if kind == "input" else f"\n{said}" for kind, said in parts[1:] if kind != "thought"
+        ]
+        if actions:
+            text, aloud = (
+                "".join(actions).strip(),
+                "\n".join(said for kind, said in parts if kind == "thought"),
+            )
+    return text, f"{thinking}\n{aloud}".strip()

@@ -1,0 +1,1 @@
+"""Serving memory to other programs."""
