@@ -48,8 +48,10 @@ def convert(name: str, output: Path) -> None:
     for key, weight in model.requires_grad_(False).named_parameters():
         if (part := key.split(".")[-2]) in heads:
             weight = interleave(weight, heads[part])
-        stored = weight.half() if weight.ndim == 2 else weight
-        writer.add_tensor(names.get_name(key, try_suffixes=(".weight",)), stored.numpy())
+        # conda-forge's generic CPU build is much slower on 16-bit floats.
+        kind = gguf.GGMLQuantizationType.Q8_0 if weight.ndim == 2 else gguf.GGMLQuantizationType.F32
+        stored = gguf.quantize(weight.numpy(), kind)
+        writer.add_tensor(names.get_name(key, try_suffixes=(".weight",)), stored, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -61,7 +61,7 @@ def recall(memory, description, id_="new"):
 
 def test_bm25_matches_bm25s_and_grows_without_a_rebuild():
     rng = random.Random(0)
-    texts = [" ".join(rng.choices("abcdefghij", k=rng.randint(1, 9))) for _ in range(200)]
+    texts = [" ".join(rng.choices("abcdefghij", k=rng.randint(1, 9))) for _ in range(4000)]
     ours, theirs = BM25(), bm25s.BM25(k1=1.5, b=0.75, method="lucene")
     for text in texts:
         ours.add([text])

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import count
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from jitmem.support.extras import require
 # Chinese and Japanese put no spaces between words, so each of their characters is a term.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TERM = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
-_ASCII_TERMS = {code: chr(code).lower() if _TERM.match(chr(code)) else " " for code in range(128)}
+_ASCII_TERMS = bytes(it if re.match(rb"\w", bytes([it])) else ord(" ") for it in range(256)).lower()
 
 
 class Retriever(Protocol):
@@ -32,7 +32,17 @@ class Retriever(Protocol):
 
 
 def terms(text: str) -> list[str]:
-    return text.translate(_ASCII_TERMS).split() if text.isascii() else _TERM.findall(text.casefold())
+    if text.isascii():
+        return text.encode().translate(_ASCII_TERMS).decode().split()
+    return _TERM.findall(text.casefold())
+
+
+class _Segment(NamedTuple):
+    """Postings, sorted by term and then by text."""
+
+    terms: NDArray[np.int64]
+    rows: NDArray[np.int64]
+    counts: NDArray[np.int64]
 
 
 class BM25:
@@ -42,43 +52,41 @@ class BM25:
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = defaultdict(count().__next__)
-        self._postings: list[tuple[array[int], array[float]]] = []
-        """For each term's number, the texts that have it, and how often."""
+        self._segments: list[_Segment] = []
         self._lengths: array[int] = array("q")
 
     def add(self, texts: Sequence[str]) -> None:
-        """In bulk, since opening a bank adds all of it."""
-        first, numbers = len(self._lengths), array("q")
+        first, numbers = len(self._lengths), list[int]()
         for found in map(terms, texts):
-            numbers.extend(map(self._numbers.__getitem__, found))
+            numbers += map(self._numbers.__getitem__, found)
             self._lengths.append(len(found))
         if not numbers:
             return
-        self._postings += [(array("q"), array("f")) for _ in range(len(self._postings), len(self._numbers))]
         rows = np.repeat(np.arange(first, len(self._lengths)), self._lengths[first:])
-        pairs, counts = np.unique(np.asarray(numbers) << 32 | rows, return_counts=True)
-        term_of, row_bytes, count_bytes = (
-            pairs >> 32,
-            (pairs & 0xFFFFFFFF).tobytes(),
-            counts.astype("f").tobytes(),
-        )
-        starts = np.flatnonzero(np.diff(term_of, prepend=-1))
-        ends = [*starts[1:].tolist(), len(pairs)]
-        for number, start, end in zip(term_of[starts].tolist(), starts.tolist(), ends, strict=True):
-            self._postings[number][0].frombytes(row_bytes[8 * start : 8 * end])
-            self._postings[number][1].frombytes(count_bytes[4 * start : 4 * end])
+        pairs, counts = np.unique(np.array(numbers, np.int64) << 32 | rows, return_counts=True)
+        new = _Segment(pairs >> 32, pairs & 0xFFFFFFFF, counts)
+        # Each stays under half the size of the one before, so there are few, and large merges are rare.
+        while self._segments and len(self._segments[-1].rows) < max(2 * len(new.rows), 4096):
+            both = [np.concatenate(it) for it in zip(self._segments.pop(), new, strict=True)]
+            order = both[0].argsort(kind="stable")
+            new = _Segment(*(it[order] for it in both))
+        self._segments.append(new)
 
     def scores(self, query: str) -> NDArray[np.float64]:
         lengths = np.array(self._lengths)
         scores = np.zeros(len(lengths))
-        if not self._postings:
+        if not self._segments:
             return scores
         damping = self.K1 * (1 - self.B + self.B * lengths / lengths.mean())
-        for term, repeats in Counter(terms(query)).items():
-            if term in self._numbers:
-                rows, counts = map(np.array, self._postings[self._numbers[term]])
-                rarity = math.log(1 + (len(lengths) - len(rows) + 0.5) / (len(rows) + 0.5))
-                np.add.at(scores, rows, counts / (counts + damping.take(rows)) * (rarity * repeats))
+        for number, repeats in Counter(
+            self._numbers[it] for it in terms(query) if it in self._numbers
+        ).items():
+            spans = [slice(*it.terms.searchsorted((number, number + 1))) for it in self._segments]
+            having = sum(it.stop - it.start for it in spans)
+            weight = repeats * math.log(1 + (len(lengths) - having + 0.5) / (having + 0.5))
+            for segment, span in zip(self._segments, spans, strict=True):
+                rows, counts = segment.rows[span], segment.counts[span]
+                np.add.at(scores, rows, weight * counts / (counts + damping.take(rows)))
         return scores
 
 
