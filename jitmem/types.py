@@ -119,6 +119,8 @@ class Task:
 class Action:
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
+    aside: str = ""
+    """What the model said beside its tool calls."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ class Observation:
     instructions: str = ""
     edited_text: str | None = None
     """Set where `text` holds something that memory must not, such as the score."""
+    results: tuple[str, ...] = ()
+    """After tool calls, the result of each."""
 
     @property
     def memory_text(self) -> str:
@@ -214,6 +218,10 @@ class Profile:
     """Narrows the actions that a prompt lists."""
     choices: Callable[[str, Sequence[Step], Sequence[str]], Sequence[str]] | None = None
     """For the transcript style: from the task, the steps and those actions, what decoding may choose."""
+    roles: tuple[Role, ...] = ()
+    """The models that `open` needs, such as a user simulator."""
+    measures: Callable[[Sequence[tuple[Task, bool]]], Mapping[str, float]] | None = None
+    """The benchmark's own figures, from 0 to 1, given one seed's tasks and whether each succeeded."""
 
 
 class Benchmark(Protocol):

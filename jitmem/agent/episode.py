@@ -4,7 +4,8 @@ import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 
-from jitmem.agent.executor import Executor, Player, Situation
+from jitmem.agent.executor import Executor
+from jitmem.agent.players import Player, Situation
 from jitmem.errors import ContextOverflow, FatalModelError, InputError, JitmemError
 from jitmem.models.counting import add_usage, counted
 from jitmem.support.files import storable

@@ -1,40 +1,18 @@
-"""Choosing the next action: by a model, in one of two prompt styles, or by a benchmark's expert."""
+"""Choosing the next action: by a model, in one of several styles, or by a benchmark's expert."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from jitmem.agent.actions import find_action, match_admissible
+from jitmem.agent.chat import Chat
+from jitmem.agent.players import Decision, Player, Situation
 from jitmem.config import ExecutorSettings
 from jitmem.errors import InputError
 from jitmem.prompts import Prompts
-from jitmem.types import Action, ChatModel, Env, Observation, Profile, Request, Step
+from jitmem.types import Action, ChatModel, Env, Observation, Profile, Request
 
 EXPERT = "scripted:expert"
-
-
-@dataclass(frozen=True)
-class Situation:
-    task: str
-    payload: str
-    opening: Observation
-    steps: Sequence[Step]
-    seen: Observation
-    max_steps: int
-
-    @property
-    def last_stable_text(self) -> str:
-        return self.payload.strip() or self.task
-
-
-@dataclass(frozen=True)
-class Decision:
-    action: Action | None
-    reasoning: str = ""
-    truncated: bool = False
-
-
-Player = Callable[[Situation], Awaitable[Decision]]
 
 
 class Executor(Protocol):
@@ -49,6 +27,8 @@ class ModelExecutor:
     profile: Profile
 
     async def join(self, env: Env) -> Player:
+        if self.settings.style in ("tools", "code"):
+            return Chat(self.model, self.prompts, code=self.settings.style == "code")
         return self._continue_transcript if self.settings.style == "transcript" else self._answer_step
 
     def _offered(self, seen: Observation) -> Sequence[str]:

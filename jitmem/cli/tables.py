@@ -74,6 +74,8 @@ def _show_episodes(summary: Mapping[str, Any]) -> None:
     rows = [row(f"seed {seed}", figures) for seed, figures in summary["by_seed"].items()]
     rows += [row("mean ± sd" if summary["complete"] else "so far", summary)] if len(rows) > 1 else []
     show_table(["", "planned", "scored", "errored", "success %", "score", "steps"], rows)
+    if measures := summary["measures"]:
+        show_table(["", "%"], ([name, figure(it["mean"], it["std"])] for name, it in measures.items()))
     if summary["stop_reasons"]:
         say(
             "Episodes ended by: "

@@ -186,8 +186,8 @@ class ModelSettings(Section):
 
 
 class ExecutorSettings(ModelSettings):
-    style: Literal["steps", "transcript"] = "steps"
-    """`steps` is the paper's fresh prompt for each step. `transcript` is for tiny and scripted models."""
+    style: Literal["steps", "transcript", "tools", "code"] = "steps"
+    """See [the styles](models.md#executor-styles). tau2's default is `tools`, and AppWorld's `code`."""
     history: NonNegativeInt = 3
     """Past steps in a `steps` prompt."""
     patience: PositiveInt = 5
@@ -196,11 +196,11 @@ class ExecutorSettings(ModelSettings):
 
 class EnvSettings(Section):
     name: Name = "alfworld"
-    """The benchmark: `alfworld` or `webshop`."""
+    """The benchmark: `alfworld`, `webshop`, `tau2` or `appworld`."""
     split: str | None = None
     """Unset, it is the benchmark's test split for eval, and its training split otherwise."""
     data: UserPath | None = None
-    """The data folder. Unset, it is ALFWORLD_DATA or WEBSHOP_DATA, then ~/.cache/NAME."""
+    """The data folder. Unset, it is ALFWORLD_DATA, WEBSHOP_DATA or APPWORLD_ROOT, then ~/.cache/NAME."""
     engine: Name | None = None
     """For ALFWorld, `fast` (the default) or `official`."""
     limit: PositiveInt | None = None

@@ -11,6 +11,8 @@ __all__ = ["load"]
 _BENCHMARKS = {
     "alfworld": "jitmem.envs.alfworld.benchmark:ALFWorld",
     "webshop": "jitmem.envs.webshop.benchmark:WebShop",
+    "tau2": "jitmem.envs.tau2.benchmark:Tau2",
+    "appworld": "jitmem.envs.appworld.benchmark:AppWorld",
 }
 
 

@@ -48,6 +48,8 @@ def bound(campaign: Campaign, job: Job, pool_size: int | None = None) -> Bound:
             if left
             else (Counter(), True)
         )
+        if config.user.model and left:
+            calls["user"] = left * getattr(benchmark, "most_user_calls", config.env.max_steps + 1)
     output = sum(count * getattr(config, role).max_tokens for role, count in calls.items())
     return Bound(job.name, episodes, left, calls, is_whole, output)
 
@@ -60,7 +62,6 @@ def _most_calls(config: Config, left: int, pooled: int, episodes: int) -> tuple[
     calls: Counter[Role] = Counter(own or {})
     calls["executor"] = left * config.env.max_steps * (config.executor.model != EXPERT)
     calls["judge"] = left * (streams and config.memory.labels == "judge")
-    calls["user"] = left * (config.env.max_steps + 1) * bool(config.user.model)
     if config.executor.model is None:
         raise InputError("Set executor.model, for example to openai:gpt-5.4.")
     return +calls, own is not None

@@ -72,7 +72,6 @@ async def preview(config: Config, wanted: str | None) -> Preview:
         recorders: dict[Role, ChatModel] = {
             role: _Recorder(role, seen, real[role].model if getattr(config, role).provider == "hf" else None)
             for role in ROLES
-            if role != "user" or config.user.model
         }
         setup, seed = Setup(config, "eval", Passed(models=recorders), resources), config.seeds[0]
         method = setup.method(scratch, seed)

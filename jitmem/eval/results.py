@@ -1,15 +1,16 @@
 """A run's episodes as rows, and the figures drawn from them."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from math import comb
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 from jitmem.eval.stream import Attempt
-from jitmem.types import Rubric
+from jitmem.types import Profile, Rubric
 
 EPISODES, SUMMARY = "episodes.jsonl", "summary.json"
 
@@ -109,6 +110,29 @@ def judge_agreement(attempts: Sequence[Attempt], rubric: Rubric | None) -> dict[
         "wrongly_admitted": sum(verdict.success and not truth for verdict, truth in pairs),
         "wrongly_rejected": sum(truth and not verdict.success for verdict, truth in pairs),
     }
+
+
+def measured(attempts: Sequence[Attempt], profile: Profile) -> dict[str, dict[str, float | None]]:
+    """For a complete run: the benchmark's own figures, and pass^k, the chance that k tries all succeed."""
+    if profile.measures is None:
+        return {}
+    by_seed, wins = defaultdict(list), Counter[tuple[str, str, str]]()
+    for it in attempts:
+        task, won = it.episode.trajectory.task, bool(it.episode.outcome and it.episode.outcome.success)
+        by_seed[it.seed].append((task, won))
+        wins[task.key] += won
+    each, tries = [profile.measures(it) for it in by_seed.values()], len(by_seed)
+    figures: dict[str, dict[str, float | None]] = {
+        name: {"mean": fmean(values), "std": stdev(values) if tries > 1 else None}
+        for name in each[0]
+        for values in [[it[name] for it in each]]
+    }
+    for k in range(1, tries + 1):
+        figures[f"pass^{k}"] = {
+            "mean": fmean(comb(it, k) for it in wins.values()) / comb(tries, k),
+            "std": None,
+        }
+    return figures
 
 
 def summarise(

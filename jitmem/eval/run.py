@@ -12,7 +12,7 @@ from jitmem.eval.journal import Entry, Journal
 from jitmem.eval.live import LiveLog
 from jitmem.eval.pool import POOL_FILE, write_pool
 from jitmem.eval.resources import close
-from jitmem.eval.results import EPISODES, SUMMARY, Result, as_line, judge_agreement, summarise
+from jitmem.eval.results import EPISODES, SUMMARY, Result, as_line, judge_agreement, measured, summarise
 from jitmem.eval.setup import Setup
 from jitmem.eval.stream import Shared, Stream, learns
 from jitmem.memory.judge import Judge, admitted_nothing
@@ -124,6 +124,7 @@ class Run:
         complete = all(stream.is_complete() for stream in streams) and not shared.problems
         summary: dict[str, Any] = {"format": RUN_FORMAT, "command": setup.command}
         summary |= summarise(attempts, setup.config.seeds, len(setup.tasks), complete)
+        summary["measures"] = measured(attempts, setup.profile) if complete else {}
         summary["judge"] = judge_agreement(attempts, setup.profile.rubric)
         judging, warnings = summary["judge"], list(self._warnings)
         if judging and not judging["admitted"]:

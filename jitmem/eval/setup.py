@@ -70,7 +70,8 @@ class Setup:
         self.models = Roster(
             self.settings, scripted=self.profile.scripted, given=given, commons=self.resources.commons
         )
-        of_env: dict[Role, ChatModel] = {"user": self.models["user"]} if "user" in self.models else {}
+        roles = {*self.profile.roles, *(it for it in self.models if it == "user")}
+        of_env: dict[Role, ChatModel] = {role: self.models[role] for role in roles}
         self.arena = Arena(
             self.benchmark, self._executor(), of_env, config.env.max_steps, config.executor.patience
         )

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 _PROBE = Request((Message("user", "Reply with the word OK."),), seed=0)
 _CHOICE_PROBE = replace(_PROBE, choices=("OK", "Not OK"))
+_TOOL = {"name": "wait", "description": "Does nothing.", "parameters": {"type": "object", "properties": {}}}
+_PROBES = {
+    "transcript": _CHOICE_PROBE,
+    "tools": replace(_PROBE, tools=({"type": "function", "function": _TOOL},)),
+}
 
 
 def _place(settings: ModelSettings) -> tuple[str, ...]:
@@ -134,7 +139,7 @@ class Roster(Mapping[Role, ChatModel]):
                 checked.append(common)
 
     async def _check(self, role: Role, settings: ModelSettings) -> None:
-        probe = _CHOICE_PROBE if getattr(settings, "style", None) == "transcript" else _PROBE
+        probe = _PROBES.get(getattr(settings, "style", ""), _PROBE)
         try:
             reply = await self[role].complete(
                 replace(probe, max_tokens=2) if settings.provider == "hf" else probe

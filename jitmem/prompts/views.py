@@ -40,6 +40,7 @@ SAMPLES: dict[str, dict[str, Any]] = {
         "actions": ["action"],
     },
     "transcript.j2": {**_PLAYING, "opening": "opening", "steps": [_STEP], "actions": ["action"]},
+    "chat.j2": {**_PLAYING, "opening": "opening"},
     "curator.j2": {"task": "task", "memories": [_MEMORY], "words": 50},
     "rag.j2": {"task": "task", "memories": [_MEMORY]},
     "judge.j2": {"memory": _MEMORY},

@@ -11,6 +11,7 @@ EXTRAS = {
     "dense": ("faiss", "sentence_transformers"),
     "alfworld": ("alfworld", "textworld"),
     "webshop": ("nltk", "regex", "spacy"),
+    "tau2": ("tau2",),
 }
 """The modules that show each to be installed."""
 

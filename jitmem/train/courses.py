@@ -1,13 +1,14 @@
 """What a curator trains on: benchmarks, each with its executor, its bank and its held-out tasks."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from jitmem.agent.episode import describe_failure
 from jitmem.config import TrainSettings
-from jitmem.errors import InputError
+from jitmem.errors import InputError, Outage
 from jitmem.eval.pool import in_batches
 from jitmem.eval.setup import Setup
 from jitmem.eval.tasks import shuffled
@@ -17,7 +18,7 @@ from jitmem.models.local import LocalModel
 from jitmem.support.aio import Portal
 from jitmem.support.hashing import derive_seed
 from jitmem.train.mix import part_config
-from jitmem.types import ChatModel, Observation, Payload, Role, Task
+from jitmem.types import ChatModel, Observation, Payload, Role, Task, Usage
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Example:
     """The payload, but for its text."""
     opening: Observation | None
     """Recorded where the task is known only after reset, so that a group shares it."""
+    opening_usage: Mapping[Role, Usage]
 
 
 class Course:
@@ -72,20 +74,28 @@ class Course:
         for batch_id, experiences in in_batches(self.experiences, 64):
             await self.method(0).learn(batch_id, experiences)
 
-    async def opening(self, task: Task) -> Observation | None:
+    async def opening(self, task: Task) -> tuple[Observation | None, Mapping[Role, Usage]]:
         if task.description is not None:
-            return None
+            return None, {}
         setup, seed = self.setup, self._settings.seed
-        with counted(seed, task.key, "opening"):
-            async with setup.benchmark.open(
-                task, seed=derive_seed(seed, task.key), models=setup.arena.models
-            ) as env:
-                return await env.reset()
+        opened = setup.benchmark.open(task, seed=derive_seed(seed, task.key), models=setup.arena.models)
+        with counted(seed, task.key, "opening") as usage:
+            try:
+                async with opened as env:
+                    return await env.reset(), usage
+            except Exception as failure:
+                raise Outage(f"The task {task.id} did not start: {describe_failure(failure)}") from None
 
-    def example(self, task: Task, step: int, opening: Observation | None = None) -> Example:
+    def example(
+        self,
+        task: Task,
+        step: int,
+        opening: Observation | None = None,
+        usage: Mapping[Role, Usage] | None = None,
+    ) -> Example:
         described = replace(task, description=opening.task or opening.memory_text) if opening else task
         prompt, retrieved = self.method(step).prompt(described)
-        return Example(self, task, self.curator.encode(prompt), retrieved, opening)
+        return Example(self, task, self.curator.encode(prompt), retrieved, opening, usage or {})
 
     def tasks_forever(self) -> Iterator[Task]:
         """Each pass over the tasks has its own order."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 
 from jitmem.config import TrainSettings
@@ -57,7 +58,7 @@ class Curriculum:
         def build() -> None:
             openings = self._stop.wait(self._portal.start(gather(it.opening(task) for it, task in tasks)))
             for (course, task), opening in zip(tasks, openings, strict=True):
-                examples.append(course.example(task, step, opening))
+                examples.append(course.example(task, step, *opening))
 
         together(build)
         return examples
@@ -71,7 +72,9 @@ class Curriculum:
         size, repeats, samples = self._settings.group_size, self._settings.episodes_per_payload, []
         for row, tokens in enumerate(payloads):
             first = (groups[row // size] * size + row % size) * repeats
-            samples.append(Sample(self._current[row // size], range(first, first + repeats), tokens))
+            example = self._current[row // size]
+            example = replace(example, opening_usage={}) if row % size else example  # It was paid for once.
+            samples.append(Sample(example, range(first, first + repeats), tokens))
         self._playing = self._portal.start(rollouts.play(samples))
         return self._scores
 

@@ -70,5 +70,6 @@ async def _play(sample: Sample) -> Rollout:
         for number in sample.numbers
     )
     sampling = Usage(1, len(example.prompt), len(sample.tokens), 0, int(truncated))
-    usage = add_usage(*(by_executor(it.usage, course.name) for it in episodes), {"curator": sampling})
+    spent = [example.opening_usage, *(it.usage for it in episodes)]
+    usage = add_usage(*(by_executor(it, course.name) for it in spent), {"curator": sampling})
     return Rollout(course.name, text, episodes, usage)

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -69,12 +70,14 @@ class Calibration:
         # Leaving tasks out needs the test split's data, which only a split that may overlap must have.
         named = {config.env.split} | ({usual["eval"]} if config.calibrate.split else set())
         tested = {task.key for name in filter(None, named) for task in benchmark.tasks(name)}
+        with suppress(InputError):
+            tested = tested or {task.key for task in benchmark.tasks(usual["eval"])}
         tasks = [task for task in benchmark.tasks(split) if task.key not in tested]
         tasks = tasks and select(tasks, config.env.limit, config.env.per_kind)
         if len(tasks) < _FEWEST_TASKS:
             raise InputError(
                 f"Calibration needs at least {_FEWEST_TASKS} tasks outside the test split, "
-                f"and has {len(tasks)}. Raise env.limit, or set calibrate.split."
+                f"and has {len(tasks)}. Raise env.limit, or set env.split or calibrate.split."
             )
         return split, shuffled(tasks, "calibration", config.seeds[0])
 

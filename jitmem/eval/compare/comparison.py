@@ -46,6 +46,16 @@ class Comparison:
         return self.render()
 
 
+def _part_of(run: StoredRun) -> dict[str, Any] | None:
+    """For a grid's cell that plays one domain of a benchmark: what it takes to average it with the others."""
+    whole, kinds = run.manifest.get("benchmark", {}).get("part_of"), {it.get("kind") for it in run.rows}
+    if not (whole and run.cell and run.complete and len(kinds) == 1):
+        return None
+    name = f"{whole} {run.settings.get('env.split')}, {run.cell['group'].partition(', ')[2]}"
+    by_seed = dict(zip(map(str, run.seeds), run.scores("success").mean(1).tolist(), strict=True))
+    return {"name": name, "part": kinds.pop(), "by_seed": by_seed}
+
+
 def _row(group: Group, run: StoredRun) -> dict[str, Any]:
     baseline = group.runs[0]
     check_pairable(run, baseline)
@@ -56,6 +66,7 @@ def _row(group: Group, run: StoredRun) -> dict[str, Any]:
         "folder": str(run.folder),
         "baseline": baseline.name,
         **figures,
+        "part_of": _part_of(run),
         "published": run.cell.get("published"),
         "differs": {
             key: f"{ours} (baseline: {its})" for key, (its, ours) in differences(run, baseline).items()

@@ -45,6 +45,7 @@ def own_figures(run: StoredRun) -> dict[str, Any]:
     for row in rows:
         kinds[row.get("kind", "")].append(row["success"])
     figures["by_kind"] = {kind: fmean(kinds[kind]) for kind in sorted(kinds)}
+    figures["measures"] = run.summary.get("measures", {})
     figures["per_task"] = _per_task(run)
     spent = total(used["dollars"] for used in figures["per_task"].values()) if run.complete else None
     figures["dollars_per_task"] = spent

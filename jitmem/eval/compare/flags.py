@@ -14,6 +14,7 @@ _PLAYING = (
     "user.",
     "prompts.executor",
     "prompts.transcript",
+    "prompts.chat",
     "weights.executor",
     "passed.executor",
     "passed.benchmark",
@@ -22,12 +23,14 @@ _SELECTING = ("env.limit", "env.per_kind", "env.split")
 
 
 def check_pairable(run: StoredRun, baseline: StoredRun) -> None:
+    hashes = [it.manifest.get("hashes", {}).get("data") for it in (run, baseline)]
     if run.complete and baseline.complete:
-        same = run.tasks == baseline.tasks
+        # Where a simulated customer words the task, the words differ from run to run.
+        same_data = hashes[0] == hashes[1] and "user.model" in run.settings
+        same = run.tasks.keys() == baseline.tasks.keys() if same_data else run.tasks == baseline.tasks
         shared = sum(key in baseline.tasks and baseline.tasks[key] == text for key, text in run.tasks.items())
         detail = f" ({len(baseline.tasks)} and {len(run.tasks)}, with {shared} in common)"
     else:
-        hashes = [it.manifest.get("hashes", {}).get("data") for it in (run, baseline)]
         same, detail = None in hashes or hashes[0] == hashes[1], ""
     if not same:
         raise InputError(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean, stdev
 from typing import Any
 
 Row = Mapping[str, Any]
@@ -126,6 +127,35 @@ def _by_kind(rows: Sequence[Row], kinds: Sequence[str]) -> Table:
     return _table("Success % by task type", rows, {kind: column(kind) for kind in kinds})
 
 
+def _measures(rows: Sequence[Row]) -> Table | None:
+    def column(name: str) -> Callable[[Row], Cell]:
+        return lambda row: Cell(
+            figure(*(row["measures"].get(name, {}).get(it) for it in ("mean", "std"))), {}
+        )
+
+    names = dict.fromkeys(name for row in rows for name in row["measures"])
+    return (
+        _table("The benchmark's own figures, in %", rows, {it: column(it) for it in names}) if names else None
+    )
+
+
+def _averages(rows: Sequence[Row]) -> Table | None:
+    """Over the domains of one benchmark, for the runs that have them all, with the same seeds."""
+    parts, lines = sorted({row["part_of"]["part"] for row in rows}), []
+    for run in dict.fromkeys(row["run"] for row in rows):
+        own = sorted((it for it in rows if it["run"] == run), key=lambda it: it["part_of"]["part"])
+        rates, sizes = [it["part_of"]["by_seed"] for it in own], [it["tasks"] for it in own]
+        if [it["part_of"]["part"] for it in own] == parts and len(set(map(frozenset, rates))) == 1:
+            texts = [figure(it["success_rate"], it["success_rate_std"]) for it in own]
+            for weights in (sizes, None):
+                means = [fmean([it[seed] for it in rates], weights) for seed in rates[0]]
+                texts.append(figure(fmean(means), stdev(means) if len(means) > 1 else None))
+            texts.append(figure(fmean([it["every_seed"] for it in own], sizes)))
+            lines.append((own[0], [Cell(run), *map(Cell, texts)]))
+    headers = ["run", *parts, "micro average", "macro average", "on every seed %"]
+    return Table("Success % over the domains", headers, lines) if lines and len(parts) > 1 else None
+
+
 def _tokens(rows: Sequence[Row], priced: bool) -> Table:
     lines = []
     for row in rows:
@@ -184,9 +214,14 @@ def sections(all_rows: Sequence[Row]) -> Iterator[Section]:
         tables = [
             replace(_results(rows), headline=True),
             replace(_paired(rows), headline=True),
+            _measures(rows),
             _by_kind(rows, kinds) if len(kinds) > 1 else None,
             _tokens(rows, priced),
             _costs(rows, priced),
             _differences(rows),
         ]
         yield Section(name, rows, [it for it in tables if it and it.lines], list(_notes(rows)))
+    parts = [row for row in all_rows if row["part_of"]]
+    for name in dict.fromkeys(row["part_of"]["name"] for row in parts):
+        if table := _averages([row for row in parts if row["part_of"]["name"] == name]):
+            yield Section(name, [], [replace(table, headline=True)], [])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jitmem.errors import InputError
+from jitmem.eval.compare.runs import task_key
 from jitmem.eval.report.charts import Shown, judged, verifier_agrees
 from jitmem.memory.bank import Bank
 
@@ -37,7 +38,8 @@ class _Chunks:
 class Episodes:
     def __init__(self) -> None:
         self._runs: list[dict[str, Any]] = []
-        self._tasks: dict[tuple[str, str, str], int] = {}
+        self._tasks: dict[tuple[str, ...], int] = {}
+        self._task_numbers: dict[tuple[str, str, str], int] = {}
         self._index: list[list[Any]] = []
         self._details, self._memories = _Chunks(), _Chunks()
         self._memory_numbers: dict[str, int] = {}
@@ -58,6 +60,8 @@ class Episodes:
                         *(shown.number, self._tasks.setdefault(task, len(self._tasks)), row["seed"]),
                         *(row.get("position"), row["success"], row["score"], len(row["steps"])),
                         *(judged(row), verifier_agrees(run, row)),
+                        # A simulated customer words one task differently in each episode.
+                        self._task_numbers.setdefault(task_key(row), len(self._task_numbers)),
                     ]
                 )
                 self._details.add(self._detail(row, banks[row["seed"]]))

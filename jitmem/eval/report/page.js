@@ -6,8 +6,9 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const form = byId("filters");
 
-const episodes = data.episodes.map(([run, task, seed, position, success, score, steps, judged, truth], number) => {
-  const [id, text, kind] = data.tasks[task];
+const episodes = data.episodes.map((row, number) => {
+  const [run, wording, seed, position, success, score, steps, judged, truth, task] = row;
+  const [id, text, kind] = data.tasks[wording];
   return { number, run, task, id, text, kind, seed, position, success, score, steps, judged, truth };
 });
 const attempts = new Map();

@@ -37,7 +37,8 @@ def build_page(paths: Sequence[Path], baseline: str | None = None) -> tuple[str,
         )
     comparison, episodes, groups = Comparison(found.groups), Episodes(), []
     rows, numbers = iter(comparison.rows), itertools.count()
-    for group, section in zip(found.groups, sections(comparison.rows), strict=True):
+    tables = list(sections(comparison.rows))
+    for group, section in zip(found.groups, tables, strict=False):
         shown = [
             Shown(run, next(rows), next(numbers), index % _COLOURS) for index, run in enumerate(group.runs)
         ]
@@ -51,6 +52,7 @@ def build_page(paths: Sequence[Path], baseline: str | None = None) -> tuple[str,
                 "judges": [(it, counts) for it in shown if (counts := confusion(it.run))],
             }
         )
+    groups += [{"section": it, "shown": {}, "charts": [], "judges": []} for it in tables[len(groups) :]]
     page, style, script = ((_HERE / f"page.{it}").read_text(encoding="utf-8") for it in ("html", "css", "js"))
     jinja = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

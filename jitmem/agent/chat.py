@@ -1,0 +1,80 @@
+"""The executor as one growing conversation, in which it calls tools or writes code."""
+
+import json
+import re
+import textwrap
+from dataclasses import replace
+
+from jitmem.agent.players import Decision, Situation
+from jitmem.prompts import Prompts
+from jitmem.support.files import storable
+from jitmem.types import Action, ChatModel, Message, Reply, Request, ToolCall
+
+_CODE = re.compile(
+    r"^[ \t]*```(?:python3?|py)?[ \t]*\r?\n(.*?)(?:(^[ \t]*```|```[ \t]*$)|\Z)", re.S | re.M | re.I
+)
+
+
+def _sendable(call: ToolCall) -> ToolCall:
+    """Servers refuse a history whose arguments are not a JSON object."""
+    try:
+        is_object = isinstance(json.loads(call.arguments), dict)
+    except (ValueError, RecursionError):
+        is_object = False
+    return call if is_object else replace(call, arguments=json.dumps({"malformed": call.arguments}))
+
+
+class Chat:
+    """For one episode."""
+
+    def __init__(self, model: ChatModel, prompts: Prompts, *, code: bool) -> None:
+        self._model, self._prompts, self._code = model, prompts, code
+        self._messages: list[Message] = []
+
+    def _catch_up(self, now: Situation) -> None:
+        if not self._messages:
+            opening = now.opening
+            self._messages += self._prompts.messages(
+                "chat.j2",
+                task=now.task,
+                payload=now.payload,
+                instructions=opening.instructions,
+                opening=opening.memory_text,
+            )
+        elif calls := self._messages[-1].tool_calls:
+            results = now.seen.results or (now.seen.memory_text,) * len(calls)
+            for call, result in zip(calls, results, strict=True):
+                self._messages.append(Message("tool", storable(result), tool_call_id=call.id))
+        elif self._messages[-1].role == "assistant":
+            self._messages.append(Message("user", now.steps[-1].observation or "(nothing)"))
+
+    async def __call__(self, now: Situation) -> Decision:
+        self._catch_up(now)
+        latest = next((it.content for it in reversed(self._messages) if it.role == "user"), "")
+        reply = await self._model.complete(
+            Request(tuple(self._messages), now.seen.tools, stable_through=latest)
+        )
+        return self._read_code(reply) if self._code else self._read_calls(reply, len(now.steps))
+
+    def _read_calls(self, reply: Reply, step: int) -> Decision:
+        calls = tuple(
+            ToolCall(it.id or f"call_{step}_{index}", storable(it.name), storable(it.arguments))
+            for index, it in enumerate(reply.tool_calls)
+        )
+        if not (calls or reply.text):
+            return Decision(None, reply.reasoning, reply.finish_reason == "length")
+        self._messages.append(Message("assistant", reply.text, tuple(map(_sendable, calls))))
+        if not calls:
+            return Decision(Action(reply.text), reply.reasoning)
+        text = "\n".join(f"{it.name}({it.arguments})" for it in calls)
+        return Decision(Action(text, calls, reply.text), f"{reply.reasoning}\n{reply.text}".strip())
+
+    def _read_code(self, reply: Reply) -> Decision:
+        """Only the first block runs. What follows it was written without seeing its output."""
+        block, truncated = _CODE.search(reply.text), reply.finish_reason == "length"
+        if block is None or not block[1].strip() or (truncated and not block[2]):
+            self._messages += [Message("assistant", reply.text)] * bool(reply.text)
+            return Decision(None, f"{reply.reasoning}\n{reply.text}".strip(), truncated)
+        self._messages.append(Message("assistant", reply.text[: block.end()]))
+        reasoning = f"{reply.reasoning}\n{reply.text[: block.start()]}".strip()
+        return Decision(Action(textwrap.dedent(block[1]).strip()), reasoning)

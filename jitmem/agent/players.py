@@ -1,0 +1,30 @@
+"""What an executor is shown at each step, and what it answers."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from jitmem.types import Action, Observation, Step
+
+
+@dataclass(frozen=True)
+class Situation:
+    task: str
+    payload: str
+    opening: Observation
+    steps: Sequence[Step]
+    seen: Observation
+    max_steps: int
+
+    @property
+    def last_stable_text(self) -> str:
+        return self.payload.strip() or self.task
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Action | None
+    reasoning: str = ""
+    truncated: bool = False
+
+
+Player = Callable[[Situation], Awaitable[Decision]]

@@ -1,0 +1,1 @@
+"""AppWorld, through a pool of its own servers."""

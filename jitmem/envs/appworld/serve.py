@@ -1,0 +1,57 @@
+"""AppWorld's own server, on loopback and behind a token. AppWorld's interpreter runs this, without jitmem."""
+
+import hmac
+import os
+import socket
+import sys
+import threading
+from typing import Any
+
+
+def _end_with_parent() -> None:
+    """Its end of our stdin closes however it dies. AppWorld patches `os` while the agent's code runs."""
+    pipe, read, leave = os.dup(0), os.read, os._exit
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def wait() -> None:
+        read(pipe, 1)
+        leave(0)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _survive_exits(world: Any) -> None:
+    """The agent's `raise SystemExit` is its own failure, and not the server's."""
+    execute = world.execute
+
+    def guarded(self: Any, code: str) -> Any:
+        try:
+            return execute(self, code)
+        except (SystemExit, KeyboardInterrupt, GeneratorExit) as error:
+            self.safety_guard.disable()
+            execute(self, "pass")  # Saves what the code did before.
+            return f"Execution failed. Traceback:\n{type(error).__name__}"
+
+    world.execute = guarded
+
+
+def main() -> None:
+    token, listener = os.environ.pop("JITMEM_TOKEN").encode(), socket.socket(fileno=int(sys.argv[1]))
+    _end_with_parent()
+    import uvicorn
+    from appworld import AppWorld
+    from appworld.serve.environment import app
+
+    async def guarded(scope: Any, receive: Any, send: Any) -> None:
+        if hmac.compare_digest(dict(scope["headers"]).get(b"authorization", b""), token):
+            await app(scope, receive, send)
+        else:
+            await send({"type": "http.response.start", "status": 403})
+            await send({"type": "http.response.body"})
+
+    _survive_exits(AppWorld)
+    uvicorn.Server(uvicorn.Config(guarded, lifespan="off", log_level="warning")).run([listener])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""tau2-bench, through its own tools, user simulator and evaluator."""
