@@ -1,4 +1,5 @@
 PYTHON ?= python3
+EXTRAS ?= dev
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
@@ -8,10 +9,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 demo: .venv/.demo
 	$(BIN)/jitmem demo $(ARGS)
 
-test: .venv/.dev
+test: .venv/.$(EXTRAS)
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
-lint: .venv/.dev
+lint: .venv/.$(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -28,7 +29,7 @@ $(BIN)/python:
 	$(INSTALL) --no-deps alfworld
 	@touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.$(EXTRAS): pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv. This takes a few minutes, once."
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --editable '.[$(EXTRAS)]'
 	@touch $@

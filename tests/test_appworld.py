@@ -115,11 +115,12 @@ def test_the_agents_code_harms_no_later_episode_and_a_dead_server_is_an_error(ro
             assert "Ada Byron" in (await env.reset()).text
             with pytest.raises(urllib.error.HTTPError, match="403"):
                 await asyncio.to_thread(urllib.request.urlopen, env.server.url)
-            for code in ("kept = 1\nraise SystemExit", "def (", "1 / 0", "\0"):
+            for code in ("kept = 1\nraise BaseException", "def (", "1 / 0", "\0"):
                 assert "failed" in (await env.step(code)).text
             assert len((await env.step("print('x' * 999)")).memory_text) < 350
             for call in re.findall(r"print\(apis.*", (ROOT / "jitmem/prompts/appworld/chat.j2").read_text()):
-                assert "failed" not in (await env.step(call)).text[:30]
+                # The prompt's APIs exist. These tasks' database just has no documentation for them to find.
+                assert re.search(r"^\[\]|No (app|APIs)", (await env.step(call)).text)
             assert (await env.step("apis.supervisor.complete_task(answer=13)")).done
             assert (await env.result()).success
         with pytest.raises(jitmem.errors.Outage):

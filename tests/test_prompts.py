@@ -10,11 +10,11 @@ from jitmem.types import Message, Profile
 from tests.helpers import ROOT
 
 
-@pytest.mark.parametrize("name", ["general", "alfworld", "webshop"])
+@pytest.mark.parametrize("name", ["general", "alfworld", "webshop", "tau2", "appworld"])
 def test_rendered_prompts_match_their_snapshot(name, games, shop):
     """After a deliberate change, run with JITMEM_UPDATE_SNAPSHOTS=1."""
     data = {"alfworld": games, "webshop": shop}.get(name)
-    prompts = Prompts(jitmem.envs.load(name, data=data).profile("train") if data else Profile())
+    prompts = Prompts(jitmem.envs.load(name, data=data).profile("train") if data else Profile(prompts=name))
     text = "".join(
         f"===== {template} {message.role}\n{message.content}\n"
         for template, sample in SAMPLES.items()

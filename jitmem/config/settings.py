@@ -187,7 +187,7 @@ class ModelSettings(Section):
 
 class ExecutorSettings(ModelSettings):
     style: Literal["steps", "transcript", "tools", "code"] = "steps"
-    """See [the styles](models.md#executor-styles). tau2's default is `tools`, and AppWorld's `code`."""
+    """docs/models.md describes each. tau2's default is `tools`, and AppWorld's `code`."""
     history: NonNegativeInt = 3
     """Past steps in a `steps` prompt."""
     patience: PositiveInt = 5

@@ -21,13 +21,15 @@ def _end_with_parent() -> None:
 
 
 def _survive_exits(world: Any) -> None:
-    """The agent's `raise SystemExit` is its own failure, and not the server's."""
+    """The agent's `raise BaseException` is its own failure, and not the server's."""
     execute = world.execute
 
     def guarded(self: Any, code: str) -> Any:
         try:
             return execute(self, code)
-        except (SystemExit, KeyboardInterrupt, GeneratorExit) as error:
+        except Exception:
+            raise
+        except BaseException as error:
             self.safety_guard.disable()
             execute(self, "pass")  # Saves what the code did before.
             return f"Execution failed. Traceback:\n{type(error).__name__}"

@@ -51,7 +51,7 @@ def differences(run: StoredRun, baseline: StoredRun) -> dict[str, tuple[Any, Any
 
     def counts(key: str) -> bool:
         role = key.partition(".")[0]
-        one_sided = (f"{role}.model" in ours) != (f"{role}.model" in theirs) or role == "weights"
+        one_sided = (f"{role}.model" in ours) != (f"{role}.model" in theirs) or role in ("weights", "prompts")
         return not one_sided or key.endswith(".model") or (key in ours and key in theirs)
 
     keys = sorted(key for key in ours.keys() | theirs.keys() if ours.get(key) != theirs.get(key))
