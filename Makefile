@@ -10,7 +10,7 @@ demo: .venv/.demo
 	$(BIN)/jitmem demo $(ARGS)
 
 test: .venv/.$(EXTRAS)
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv/.$(EXTRAS)
 	$(BIN)/ruff check .

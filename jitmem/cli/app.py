@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
+import io
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -189,4 +191,6 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a task's characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="jitmem")

@@ -32,7 +32,8 @@ def is_bundled(name: str) -> bool:
 
 def _read_folder(folder: Path) -> dict[str, str]:
     paths = sorted(it for it in folder.glob("[!.]*") if it.suffix.lower() in _SUFFIXES)
-    return {f"{path.stem.lower()}.j2": read_text(path) for path in paths}
+    # Spaces after a tag, which nobody sees, would leave a blank line in the prompt.
+    return {f"{it.stem.lower()}.j2": re.sub(r"(?m)%\}[ \t]+$", "%}", read_text(it)) for it in paths}
 
 
 def _read_overrides(folder: Path, subfolder: str, known: Mapping[str, str]) -> dict[str, str]:

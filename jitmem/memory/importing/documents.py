@@ -15,7 +15,7 @@ examples logs traces sessions
 """
 _WRAPPERS = frozenset(_WRAPPER_NAMES.split())
 _DECODER = json.JSONDecoder(strict=False)
-_SPACE, _SEPARATORS, _LINE = re.compile(r"[\s\ufeff]*"), re.compile(r"[\s,]*"), re.compile(".*")
+_SPACE, _SEPARATORS, _LINE = re.compile(r"[\s\ufeff]*"), re.compile(r"[\s,`]*"), re.compile(".*")
 _BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])|(")', re.DOTALL)
 _LONGEST_LINE_TO_TRY = 2**20
 
@@ -42,8 +42,10 @@ def json_lines(source: Source) -> Iterator[Item]:
         if line is None or is_undecoded(line):
             yield Item(number, problem=TOO_LARGE if line is None else NOT_UTF8)
             continue
+        if line.startswith(("```", "//", "#")):
+            continue
         try:
-            value = _DECODER.decode(line)
+            value = _DECODER.decode(line.rstrip().removesuffix(","))
         except (ValueError, RecursionError) as error:
             yield Item(number, problem=_not_json(error))
         else:

@@ -20,6 +20,7 @@ from jitmem.memory.reading.values import MAX_CHARACTERS, TOO_LARGE
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".log")
 _JSON_START = re.compile(r'\{|\[\s*(?:[\[{"\]]|$)')
+_BEFORE_THE_DATA = re.compile(r"(?:\s|```.*|//.*)*")
 _SQLITE = "SQLite format 3\0"
 
 
@@ -66,13 +67,13 @@ def _text(source: Source, hints: Hints, guess: Callable[[str], None]) -> Iterato
 
 
 def _items(source: Source, hints: Hints, guess: Callable[[str], None]) -> Iterator[Item]:
-    source.skip(re.compile(r"\s*"))
+    source.skip(_BEFORE_THE_DATA)
     start, suffix = source.peek(2**16), _suffix(source.path)
     if start.startswith(_SQLITE):
         with closing(Bank(source.path, writable=False)) as bank:
             yield from (Item(number, exported(it)) for number, it in enumerate(bank, 1))
         return
-    if "\0" in start[:1024]:
+    if start[:1024].count("\0") > 4:
         raise InputError("It is not text. Unpack it, or save it as JSON, JSONL or CSV.")
     is_json = bool(_JSON_START.match(start)) or suffix in (".json", ".jsonl", ".ndjson")
     if is_json:

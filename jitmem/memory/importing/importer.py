@@ -11,7 +11,7 @@ from jitmem.errors import InputError
 from jitmem.memory.bank import DEFAULT_NAMESPACE, WAITING, Record
 from jitmem.memory.importing import own
 from jitmem.memory.importing.files import read_file
-from jitmem.memory.importing.outcomes import meaning, read_label
+from jitmem.memory.importing.outcomes import UNREADABLE, meaning, read_label
 from jitmem.memory.importing.records import Hints, episodes_in, flagged_label, shared_turns, understand
 from jitmem.memory.importing.source import Item
 from jitmem.memory.library import USER
@@ -79,7 +79,8 @@ class Importer:
                 if item.problem:
                     raise InputError(item.problem)
                 record, places, guesses = self._record(item, path, skip)
-                if self.assume_success and record.success is None:
+                # An outcome that is there, but cannot be read, may well be a failure.
+                if self.assume_success and record.success is None and places.get("outcome") != UNREADABLE:
                     record = replace(record, verdict=Verdict(True, "user", "Taken as a success at import."))
                 record = self.redactor.record(replace(record, metadata={**record.metadata, **self.metadata}))
             except RedactionFailed as error:

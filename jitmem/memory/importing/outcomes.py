@@ -18,6 +18,7 @@ _WORDS |= dict.fromkeys(("false", "failure", "fail", "failed", "lost", "loss", "
 _ANSWERS = dict.fromkeys(("yes", "y", "solved", "resolved", "correct"), True)
 _ANSWERS |= dict.fromkeys(("no", "n", "unsolved", "unresolved", "incorrect"), False)
 _DEEPEST = 4
+UNREADABLE = "unreadable"
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,12 @@ def meaning(value: Any, *, answers: bool = True) -> bool | float | None:
 def read_label(path: str, value: Any, min_score: float | None) -> Label:
     meant = meaning(value)
     if meant is None:
-        guess = f"{path} holds something that is no outcome. Name another field with --outcome."
-        return Label(guesses=(guess,) * (value not in (None, "")))
+        guess = f"{path} holds something that is no outcome. Pass --outcome FIELD, or --outcome none."
+        return Label() if value in (None, "") else Label(None, UNREADABLE, (guess,))
     if isinstance(meant, bool) or min_score is not None:
         return Label(meant if isinstance(meant, bool) else meant >= (min_score or 0), path)
     if meant > 1:
-        return Label(guesses=(f"{path} is over 1, so its scale is unknown. Pass --min-score.",))
+        return Label(None, UNREADABLE, (f"{path} is over 1, so its scale is unknown. Pass --min-score.",))
     partial = f"{path} is between 0 and 1, which was taken for a failure. --min-score changes that."
     return Label(meant == 1, path, (partial,) * (0 < meant < 1))
 

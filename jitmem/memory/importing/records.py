@@ -127,7 +127,10 @@ def find_body(record: Any, hints: Hints) -> tuple[Body, list[str]]:
         return Body(tuple(hints.steps.split(".")), kind, value), []
     bodies = sorted(_bodies(record), key=_rank)
     if not bodies:
-        raise InputError("No messages, steps or ReAct text were found. Name their field with --steps.")
+        raise InputError(
+            "No messages, steps or ReAct text were found. Name their field with --steps. "
+            "A table needs the columns role and content, or action and observation."
+        )
     rivals = [it for it in bodies[1:] if it.kind != "ReAct text" or bodies[0].kind == it.kind]
     return bodies[0], [f"{it.name} could hold the steps too. --steps chooses." for it in rivals[:1]]
 

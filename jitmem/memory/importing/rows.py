@@ -2,10 +2,11 @@
 
 import csv
 import json
+import re
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any
 
 from jitmem.errors import InputError
@@ -16,8 +17,14 @@ from jitmem.memory.reading.values import MAX_CHARACTERS, TOO_LARGE, as_text, fir
 _EPISODES = ("conversation", "episode", "trajectory", "session", "thread", "chat", "dialogue", "trace", "run")
 _EPISODE_KEYS = (*(f"{it}_id" for it in (*_EPISODES, "conv", "ticket")), *_EPISODES, "task_id", "task")
 _ORDER_KEYS = ("turn", "turn_idx", "turn_index", "message_index", "step", "seq", "sequence", "order", "index")
+_MOST_TITLE_LINES = 20
 _ATTEMPT_KEYS = ("trial", "attempt", "seed")
 _OF_ONE_ROW = frozenset((*ROLE_KEYS, *CONTENT_KEYS, *ACTION_KEYS, *_ORDER_KEYS, "observation", "result"))
+
+
+def _is_header(line: str) -> bool:
+    names = {folded(it.strip('" ')) for it in re.split("[,;\t|]", line)}
+    return len(names) > 1 and not names.isdisjoint((*ROLE_KEYS, *ACTION_KEYS, "messages", "task"))
 
 
 def csv_rows(source: Source) -> Iterator[Item]:
@@ -27,9 +34,10 @@ def csv_rows(source: Source) -> Iterator[Item]:
                 raise csv.Error(TOO_LARGE)
             yield line
 
-    head = source.peek(2**16).partition("\n")[0]
-    delimiter = max(",;\t|", key=head.count)
-    if head.lower().startswith("sep="):
+    top = source.peek(2**16).split("\n")[:_MOST_TITLE_LINES]
+    titles = next((number for number, line in enumerate(top) if _is_header(line)), 0)
+    delimiter = max(",;\t|", key=top[titles].count)
+    for _ in range(titles):
         source.read_line()
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
     header: list[str] = []
@@ -51,7 +59,7 @@ def csv_rows(source: Source) -> Iterator[Item]:
         elif any(cells[len(header) :]) or (len(cells) < len(header) and not source.fill(1)):
             yield Item(line, problem=f"This row has {len(cells)} cells, and the header {len(header)}.")
         else:
-            yield Item(line, dict(zip(header, [*cells, *[""] * len(header)], strict=False)))
+            yield Item(line, {name: it for name, it in zip_longest(header, cells, fillvalue="") if name})
 
 
 def _number(value: Any) -> float | None:

@@ -14,7 +14,7 @@ from jitmem.types import Step
 _MARKERS = tuple(
     re.compile(pattern, re.IGNORECASE | re.MULTILINE)
     for pattern in (
-        r"your task is(?: to)?:\s{0,9}(\S.*?)(?= (?:available|admissible) (?:actions|commands):|$)",
+        r"your\stask\sis(?:\sto)?:\s{0,9}(\S.*?)(?= (?:available|admissible) (?:actions|commands):|$)",
         r"instruction: ?\[SEP\] ?(\S.*?)(?= ?\[SEP\]|$)",
         r"^(?:your |new |the )?(?:task|question|goal|objective|instruction):\s{0,9}"
         r"(\S.*(?:\n(?![\w ]{1,30}:|>)\S.*)*)",
