@@ -12,7 +12,7 @@ from jitmem.errors import ContextOverflow, InputError
 from jitmem.memory.bank import Record
 from jitmem.memory.fitting import fit
 from jitmem.memory.judge import read_verdict
-from jitmem.memory.retrievers import BM25, terms
+from jitmem.memory.retrievers import _TERM, BM25, terms
 from jitmem.memory.retrieving import JitMem, Rag
 from jitmem.prompts import Prompts, Recollection
 from jitmem.types import Profile, Reply, Step, Task
@@ -68,6 +68,11 @@ def test_bm25_matches_bm25s_and_grows_without_a_rebuild():
     theirs.index([terms(it) for it in texts], show_progress=False)
     for query in texts[:20]:
         assert ours.scores(query) == pytest.approx(theirs.get_scores(terms(query)), rel=1e-5)
+
+
+@given(st.text("aZ_9 -\x1f\x7f\u2019\u200d\u2040\u00e9\u4e00"))
+def test_the_quick_way_to_terms_gives_the_same(text):
+    assert terms(text) == _TERM.findall(text.casefold())
 
 
 def test_bm25_scores_stay_positive_in_a_bank_of_two():

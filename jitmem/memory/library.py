@@ -2,7 +2,6 @@
 
 import threading
 from array import array
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +34,7 @@ class Library:
         self._retriever = make_retriever(settings) if scorer is None else Passed(scorer)
         self._positions, self._read_up_to = array("q"), 0
         self._deleted: NDArray[np.intp] = np.empty(0, np.intp)
-        self._rows_of_task: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        self._task_hashes = array("q")
         self._bank: Bank | None = None
         self._lock = threading.RLock()
 
@@ -51,8 +50,7 @@ class Library:
             self._namespace, after=self._read_up_to, successes_only=self._successes_only
         )
         self._retriever.add([heading[4] for heading in new])
-        for row, heading in enumerate(new, len(self._positions)):
-            self._rows_of_task[heading[1:4]].append(row)
+        self._task_hashes.extend(hash(heading[1:4]) for heading in new)
         self._positions.extend(heading[0] for heading in new)
         self._read_up_to = last
 
@@ -68,7 +66,7 @@ class Library:
                 self._deleted = np.flatnonzero(~np.isin(self._positions, present))
 
     def _closest(self, task: Task, k: int) -> list[int]:
-        barred = np.union1d(self._deleted, np.array(self._rows_of_task.get(task.key, []), np.intp))
+        barred = np.union1d(self._deleted, np.flatnonzero(np.array(self._task_hashes) == hash(task.key)))
         k = min(k, len(self._positions) - len(barred))
         if k <= 0:
             return []

@@ -21,6 +21,7 @@ from jitmem.support.extras import require
 # Chinese and Japanese put no spaces between words, so each of their characters is a term.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TERM = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+_TYPOGRAPHY = re.compile("[\u2000-\u206f]")
 _ASCII_TERMS = bytes(it if re.match(rb"\w", bytes([it])) else ord(" ") for it in range(256)).lower()
 
 
@@ -32,7 +33,8 @@ class Retriever(Protocol):
 
 
 def terms(text: str) -> list[str]:
-    if text.isascii():
+    text = text if text.isascii() else _TYPOGRAPHY.sub(" ", text)
+    if text.isascii():  # The same terms, several times faster.
         return text.encode().translate(_ASCII_TERMS).decode().split()
     return _TERM.findall(text.casefold())
 
@@ -62,9 +64,15 @@ class BM25:
             self._lengths.append(len(found))
         if not numbers:
             return
-        rows = np.repeat(np.arange(first, len(self._lengths)), self._lengths[first:])
-        pairs, counts = np.unique(np.array(numbers, np.int64) << 32 | rows, return_counts=True)
-        new = _Segment(pairs >> 32, pairs & 0xFFFFFFFF, counts)
+        # In place, since opening a large bank spends its time here.
+        pairs = np.fromiter(numbers, np.int64, len(numbers))
+        del numbers
+        pairs <<= 32
+        pairs |= np.repeat(np.arange(first, len(self._lengths)), self._lengths[first:])
+        pairs.sort()
+        starts = np.flatnonzero(np.concatenate(([True], pairs[1:] != pairs[:-1], [True])))
+        pairs = pairs[starts[:-1]]
+        new = _Segment(pairs >> 32, np.bitwise_and(pairs, 0xFFFFFFFF, out=pairs), np.diff(starts))
         # Each stays under half the size of the one before, so there are few, and large merges are rare.
         while self._segments and len(self._segments[-1].rows) < max(2 * len(new.rows), 4096):
             both = [np.concatenate(it) for it in zip(self._segments.pop(), new, strict=True)]
