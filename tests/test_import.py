@@ -121,6 +121,8 @@ FORMS = {
     )["messages"],
     "react with an example": f"{EXAMPLE}You see a shop.\nYour task is to: refund order 7\n"
     f"> think: hm\nOK.\n> {CALL}\npaid",
+    "an example of the same task": "Task: refund order 7\n> take pen\nOK\n> drop pen\nDone.\n"
+    f"Task: refund order 7\n> {CALL}\npaid",
     "react with labels": "Question: refund order 7\nThought 1: hm\nAction 1: find\n"
     'Action Input: {"order": 7}\nObservation 1: paid',
 }
@@ -133,6 +135,16 @@ def test_the_real_task_is_found_in_each_form(form):
     [only] = stored()
     assert gist(only) == ("refund order 7", [(CALL, "paid")], True)
     assert not re.search("pen|desk|Done|kind|Hello", only.opening)
+
+
+def test_a_task_that_is_repeated_or_only_seen_later_cuts_nothing_off():
+    repeated = chat(
+        "Your task is to: pay", "open", "ok\nYour task is to: pay", "pay", "Your task is to: pay", "end"
+    )
+    seen = {"traj": "look it up\n> search\nQuestion: why?\n> read\nbecause"}
+    load([repeated, seen, {"task": "refund", "steps": [{"action": "find", "action_input": {"order": 7}}]}])
+    assert [(it.task, len(it.steps)) for it in stored()] == [("pay", 3), ("look it up", 2), ("refund", 1)]
+    assert stored()[2].steps[0].action == CALL
 
 
 def table(delimiter=","):
@@ -282,11 +294,11 @@ def test_a_run_imports_and_its_bank_survives_export(settings):
         (it["task"], it["success"], len(it["steps"])) for it in run.episodes
     ]
     jitmem.Memory("bank.db", namespace="other").record("task", [("a", "b")], True, metadata={"n": 7})
-    cli("bank", "export", "--bank", "bank.db", "all.jsonl")
+    cli("bank", "export", "--bank", "bank.db", "--output", "all.jsonl")
     for source, bank in (("all.jsonl", "copy.db"), ("bank.db", "direct.db"), ("all.jsonl", "bank.db")):
         assert cli("bank", "import", source, "--bank", bank).exit_code == 0
         assert cli("bank", "export", "--bank", bank).stdout == Path("all.jsonl").read_text()
-    assert cli("bank", "export", "--bank", "bank.db", "copy.db").exit_code == 2
+    assert cli("bank", "export", "--bank", "bank.db", "--output", "copy.db").exit_code == 2
     assert cli("bank", "delete", "--bank", "bank.db", "--where", "n=7").output == "Deleted 1.\n"
     assert evaluate(*settings, "memory.init=bank.db", "out=again").summary["starting_bank_overlap"] == 12
 

@@ -140,7 +140,7 @@ def stats(bank: BankPath) -> None:
 @app.command()
 def export(
     bank: BankPath,
-    output: Annotated[Path | None, typer.Argument(help="A JSONL file. Unset, it is printed.")] = None,
+    output: Annotated[Path | None, typer.Option(help="A new JSONL file. Unset, it is printed.")] = None,
     namespace: AnyNamespace = None,
     where: Where = None,
 ) -> None:

@@ -65,9 +65,8 @@ class Doctor:
             with self._checking(f"{name} data", needed=is_chosen and bool(self._chosen)) as details:
                 benchmark = resources.benchmark(config)
                 env = resolve(config, "train" if config.train.bank else "eval", benchmark).env
-                details.append(
-                    f"{len(benchmark.tasks(env.split or ''))} tasks in {env.split}, from {env.data}."
-                )
+                count = len(benchmark.tasks(env.split or ""))
+                details.append(f"{count} tasks in {env.split}, from {env.data or 'its package'}.")
                 details += benchmark.profile(env.split or "").notes
                 playable |= is_chosen
         return playable

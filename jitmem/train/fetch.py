@@ -39,7 +39,7 @@ def _data(config: Config) -> str:
             raise
         benchmark.download(env.data, full=getattr(benchmark, "needs_full_data", False))
         tasks = count()
-    return f"{env.name}: {tasks} tasks in {env.data}"
+    return f"{env.name}: {tasks} tasks in {env.data or 'its package'}"
 
 
 def fetch(config: Config) -> Iterator[str]:

@@ -154,11 +154,11 @@ def _levels(record: Any, body: Body) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _task_field(
-    record: Any, body: Body, names: Sequence[str], system: Sequence[str]
+    record: Any, body: Body, names: Sequence[str], system: Sequence[str], *, any_word: bool = False
 ) -> tuple[str, str] | None:
     for prefix, fields in _levels(record, body):
         for name, text in ((it, fields[it].strip()) for it in names if isinstance(fields.get(it), str)):
-            is_id = text.isascii() and " " not in text
+            is_id = text.isascii() and " " not in text and not (any_word and text.isalpha())
             if not (is_id or is_greeting(text) or is_persona(text) or text in system):
                 return f"{prefix}{name}", text
     return None
@@ -189,7 +189,8 @@ def _reading(record: Any, body: Body, hints: Hints, skip: int) -> Reading:
     try:
         return read(field)
     except InputError as error:
-        if str(error) != NO_TASK or not (vague := _task_field(record, body, _VAGUE_TASKS, system)):
+        vague = _task_field(record, body, (*_VAGUE_TASKS, *_TASKS), system, any_word=True)
+        if str(error) != NO_TASK or not vague or hints.task_pattern:
             raise
         return read(vague)
 

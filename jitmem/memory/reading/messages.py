@@ -149,6 +149,8 @@ def read_step(number: int, item: Any) -> Step:
         action = first(fields, ACTION_KEYS)
         reasoning = first(fields, _REASONING_KEYS) or read_reply(as_text(fields.get("response")))[1]
         text = _call(action) if "name" in keyed(action) and _has_arguments(action) else action
+        if (arguments := first(fields, ("action_input", "tool_input", "arguments", "args"))) is not None:
+            text = f"{as_text(text)}({as_text(unpacked(arguments))})"
         return Step(as_text(text), as_text(first(fields, _OBSERVATION_KEYS)), as_text(reasoning))
     if isinstance(item, list) and len(item) == 2:
         return Step(as_text(item[0]), as_text(item[1]))

@@ -1,6 +1,7 @@
 """Telling the real task from the greetings, instructions and worked examples around it."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -20,6 +21,8 @@ _MARKERS = tuple(
         r"(\S.*(?:\n(?![\w ]{1,30}:|>)\S.*)*)",
     )
 )
+_ON_EVERY_PAGE = _MARKERS[1]
+"""WebShop's."""
 _SMALL_TALK = """
 a afternoon again agent am an any anybody anyone are assist assistance assistant available bit
 bonjour bot buenas buenos can chat ciao could day dear do doing días evening folks for from get
@@ -36,7 +39,8 @@ _AGREEMENT = re.compile(
 )
 _PERSONA = re.compile(r"\s{0,9}(?:you are|you're|act as) (?:an?|the)\b", re.IGNORECASE)
 _BOUNDARY = re.compile(r"\W*(?:here is|here's|now|end of)\b.{0,60}\b(?:task|turn|examples?)\b", re.IGNORECASE)
-_LONG_INSTRUCTIONS = 200
+_LONG_INSTRUCTIONS, _LONGEST_OPENING = 200, 50
+"""In characters, and in lines."""
 
 EXAMPLES = "An earlier task was taken for a worked example, and left out."
 NO_TASK = "No task was found. Name its field with --task, or its wording with --task-pattern."
@@ -78,18 +82,36 @@ class Finder:
         if not acted or "example" in text[: acted[0]].lower():
             return [(1, text)]
         found = [it for _, it in self.stated([text]) if acted[0] < it.start() < acted[-1]]
-        repeats = any(it.re is _MARKERS[1] for it in found)  # WebShop prints its task on every page.
-        starts = sorted({0, *(start_of(text, it) for it in found if not repeats)})
+        starts = sorted({0, *(start_of(text, it) for it in found if it.re is not _ON_EVERY_PAGE)})
         parts = [text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=True)]
         return list(zip(accumulate((it.count("\n") for it in parts), initial=1), parts, strict=False))
+
+    def _going_by(self, first: Sequence[str]) -> "Finder | None":
+        """With the marker of these first texts. One that comes only later is part of what the agent saw."""
+        found = self.stated(first)
+        return replace(self, pattern=found[0][1].re) if found else self if self.pattern else None
+
+    def _real(self, stated: Sequence[re.Match[str]], actions_before: Sequence[int]) -> int:
+        """The last statement begins the episode, unless it repeats one from a step ago."""
+        wanted = [index for index, it in enumerate(stated) if _task(it) in (self.given or "")]
+        index = wanted[-1] if wanted else len(stated) - 1
+        while index and _task(stated[index - 1]) == _task(stated[index]):
+            if (
+                actions_before[index] - actions_before[index - 1] > 1
+                and stated[index].re is not _ON_EVERY_PAGE
+            ):
+                break
+            index -= 1
+        return index
 
     def in_text(self, text: str) -> Reading:
         """Of ReAct text."""
         actions = [it.start() for it in ACTION_LINE.finditer(text)]
-        stated = [it for _, it in self.stated([text]) if actions and it.start() < actions[-1]]
-        real = next((it for it in stated if _task(it) == _task(stated[-1])), None)
-        if real and self.given and self.given.strip() not in real[0] and _task(real) not in self.given:
-            real = None
+        finder = self._going_by([text[: actions[0]]] if actions else [])
+        stated = (
+            [it for _, it in finder.stated([text]) if it.start() < actions[-1]] if finder and actions else []
+        )
+        real = stated[self._real(stated, [bisect(actions, it.start()) for it in stated])] if stated else None
         has_examples = real is not None and real is not stated[0]
         opening, steps = read_react(text[start_of(text, real) :] if real and has_examples else text)
         task = self.given or (_task(real) if real else "" if self.pattern or is_persona(opening) else opening)
@@ -107,19 +129,20 @@ class Finder:
             return _reading(given, opening, require_steps(steps), "", [])
         if len(meant) > 1 and _is_preamble(*turns[meant[0] : meant[0] + 3]):
             meant, guesses = meant[1:], ["Instructions that the agent only agreed to were left out."]
-        # A marker that turns up only later is part of what the agent saw.
         is_setup = bool(meant) and is_persona(turns[meant[0]].text)
-        in_first = self.stated([turns[index].text for index in meant[: 1 + is_setup]])
-        finder = replace(self, pattern=in_first[0][1].re) if in_first else self
-        stated = finder.stated([turns[index].text for index in meant]) if finder.pattern else []
+        finder = self._going_by([turns[index].text for index in meant[: 1 + is_setup]])
+        stated = finder.stated([turns[index].text for index in meant]) if finder else []
         start, task, found = meant[0] if meant else 0, "", "the first user message that is no greeting"
         if stated:
-            wanted = [it for it in stated if _task(it[1]) in (given or _task(stated[-1][1]))]
-            place, real = (wanted or stated)[0]
+            acted = list(accumulate(it.role == "assistant" for it in turns))
+            # Statements within one message are an example and the task, and never a repeat.
+            before = [acted[meant[place]] for place, _ in stated]
+            shares = len(stated) > 1 and stated[-1][0] == stated[-2][0] == stated[0][0]
+            place, real = stated[-1 if shares else self._real([it for _, it in stated], before)]
             start, task, found = meant[place], _task(real), f'after "{_marker(real)}"'
             if real is not stated[0][1]:
                 guesses.append(EXAMPLES)
-                cut = start_of(turns[start].text, real) if len(finder.stated([turns[start].text])) > 1 else 0
+                cut = start_of(turns[start].text, real) if sum(it == place for it, _ in stated) > 1 else 0
                 turns = [
                     *turns[:start],
                     replace(turns[start], text=turns[start].text[cut:]),
@@ -160,7 +183,7 @@ def start_of(text: str, statement: re.Match[str]) -> int:
     """Where the episode of this statement begins: with the paragraph that leads up to it."""
     start = text.rfind("\n", 0, statement.start()) + 1
     kept: list[int] = [start]
-    while start:
+    while start and len(kept) < _LONGEST_OPENING:
         before = text.rfind("\n", 0, start - 1) + 1
         line = text[before : start - 1]
         if ACTION_LINE.match(line):
