@@ -11,6 +11,7 @@ grid:
     smollm2:
       executor: {model: "hf:HuggingFaceTB/SmolLM2-135M-Instruct", style: transcript, temperature: 0}
       seeds: [0]
+      env: {limit: 36}  # An episode takes it about 10 seconds of a core.
   variants:
     untrained: {}
     none: {memory.method: none}

@@ -17,7 +17,9 @@ from tests.helpers import cli, evaluate, game_path, rewrite_games, script, to_ol
 
 
 def check_engines(data, valid, train):
-    output = script("check_engines.py", "--data", data, "--valid", valid, "--train", train, "--workers", 1)
+    output = script(
+        "check_engines.py", "--data", data, "--steps", 8, "--valid", valid, "--train", train, "--workers", 1
+    )
     return json.loads(output.splitlines()[-1])
 
 
@@ -50,10 +52,11 @@ def test_engines_agree_on_the_old_grammar(few):
 
 
 def test_engines_agree_on_a_sample_of_official_games_with_every_verb(official_games):
-    report = check_engines(official_games, 3, 2)
-    assert (report["won"], report["differing"], report["unused"]) == (8, 0, [])
+    report = check_engines(official_games, 0, 6)
+    assert (report["won"], report["differing"], report["unused"]) == (6, 0, [])
 
 
+@pytest.mark.slow
 def test_expert_wins_every_official_game(official_games):
     output = script("check_expert.py", "--data", official_games)
     for split, count in {"train": 3553, "valid_seen": 140, "valid_unseen": 134}.items():

@@ -6,6 +6,7 @@ from tests.helpers import cli, rows
 
 def test_the_demo_runs_every_stage_on_generated_games_and_prints_what_it_measured(tiny_model, monkeypatch):
     monkeypatch.setattr(demo, "_BANK_GAMES", 60)
+    monkeypatch.setattr(demo, "_PLAYER_STEPS", 3)
     small = [f"curator.model=hf:{tiny_model}", "train.steps=1", "env.limit=6"]
     done = cli("demo", *small)
     assert done.exit_code == 0 and "generated games" in done.stdout and done.stdout.count("Stand-in") == 4

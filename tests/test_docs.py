@@ -42,7 +42,8 @@ def test_the_librarys_examples_need_nothing_but_the_core(page, openai, server):
 
 
 def test_logs_become_a_bank_and_then_a_curator(openai, server, tiny_model):
-    server.script = lambda body: completion('{"success": true}') if "response_format" in body else None
+    verdict = completion('{"success": true}', usage={"prompt_tokens": 90, "completion_tokens": 5})
+    server.script = lambda body: verdict if "response_format" in body else None
     Path("logs").mkdir()
     logs = ({"task": f"refund order {it}", "steps": [[f"refund({it})", "done"]]} for it in range(4))
     Path("logs/agent.jsonl").write_text("\n".join(map(json.dumps, logs)))

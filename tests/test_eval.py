@@ -161,7 +161,7 @@ def test_a_sample_of_tasks_is_spread_over_the_types(games, setting, each):
         ("curator.model=null", "Set curator.model"),
         ("executor.base_url=null", "needs executor.base_url"),
         ("curator.model=scripted:searcher", "cannot be the curator"),
-        ("memory.method=rga", "Choose from: jitmem, none, rag"),
+        ("memory.method=rga", "Choose from: ace, altk, gmemory"),
         ("memory.options.depth=2", "memory.options.depth is not a setting"),
         ("memory.frozen=true", "would stay empty"),
         ("memory.init=nowhere.db", "There is no bank"),

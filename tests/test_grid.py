@@ -158,8 +158,8 @@ def test_every_published_figure_has_a_cell():
         for it in cells(path).values()
         if it.label["published"]
     }
-    published = Grid([ROOT / "eval/main.yaml"]).published
-    assert shown == {(v, e, b) for v in published for e in published[v] for b in published[v][e]}
+    tables = [Grid([ROOT / "eval" / name]).published for name in ("main.yaml", "tau2.yaml")]
+    assert shown == {(v, e, b) for it in tables for v in it for e in it[v] for b in it[v][e]}
 
 
 def test_presets_hold_the_papers_settings_and_plain_settings_pick_or_replace_them():

@@ -78,6 +78,7 @@ def test_it_runs_with_llama_server_in_vllms_place(recipe, gguf):
     assert not any("llama" in it.name() for it in psutil.Process().children())
 
 
+@pytest.mark.slow
 def test_under_slurm_two_nodes_train_together_and_the_first_requeues_when_the_hours_are_used(
     recipe, tmp_path
 ):

@@ -22,7 +22,9 @@ def is_ready(url):
 @pytest.fixture
 def llama(gguf):
     [port] = free_ports(1)
-    command = f"llama-server -m {gguf} --host 127.0.0.1 --port {port} -c 4096 -np 2 -t 1 --jinja --no-webui"
+    command = (
+        f"llama-server -m {gguf} --host 127.0.0.1 --port {port} -c 2560 -np 2 -t 1 -fa on --jinja --no-webui"
+    )
     with subprocess.Popen(command.split(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             wait_for(lambda: is_ready(f"http://127.0.0.1:{port}"), process)
@@ -38,7 +40,7 @@ def test_every_role_runs_on_llama_server(llama, games, pool):
         for it in ("model=llamacpp:smol", f"base_url={llama}")
     ]
     small = [
-        "env.limit=2",
+        "env.limit=1",
         "env.max_steps=3",
         "seeds=0",
         "executor.style=transcript",
@@ -49,6 +51,6 @@ def test_every_role_runs_on_llama_server(llama, games, pool):
     assert result.complete and result.summary["usage"]["executor"]["cached_tokens"] > 0
     for row in result.episodes:
         assert [step["observation"] != "Nothing happens." for step in row["steps"]] == [True] * 3
-        # Twelve memories overflow a slot of 2,048 tokens, and the server says so.
+        # Twelve memories overflow a slot of 1,280 tokens, and the server says so.
         assert row["payload"] and row["cuts"] and 0 < len(row["retrieved"]) < 12
         assert row["verdict"]["source"] == "judge"

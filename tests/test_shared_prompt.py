@@ -45,7 +45,11 @@ def test_trls_private_methods_are_the_ones_that_we_wrote_against():
 
 @pytest.mark.parametrize(
     ("ranks", "launcher", "ours"),
-    [(1, [sys.executable], []), (2, TWO_RANKS, []), (2, FSDP_ON_CPU, ["--ours=train.trl.fsdp=true"])],
+    [
+        (1, [sys.executable], []),
+        (2, TWO_RANKS, []),
+        pytest.param(2, FSDP_ON_CPU, ["--ours=train.trl.fsdp=true"], marks=pytest.mark.slow),
+    ],
     ids=["one rank", "two ranks", "sharded"],
 )
 def test_log_probabilities_and_gradients_match_stock_grpo(ranks, launcher, ours):

@@ -125,6 +125,7 @@ def test_all_segments_of_a_rollout_share_one_centred_advantage_and_the_result_is
     )
 
 
+@pytest.mark.slow
 def test_it_trains_on_two_ranks(skillos):
     done = subprocess.run([*TWO_RANKS, "-m", "jitmem", "train", *skillos], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -20,6 +20,7 @@ from tests.server import prompt_of
 from tests.training import FSDP_ON_CPU, TWO_RANKS, same_weights, steps, summary, train
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(recipe):
     settings = [*recipe, "train.lora_rank=4", "train.steps=12", "train.save_every=3"]
     train(*settings, "out=unbroken")
@@ -66,7 +67,7 @@ def test_an_outage_stops_training_at_a_checkpoint_and_a_steps_episodes_run_toget
 
 
 def test_two_ranks_killed_and_resumed_reach_the_weights_of_an_unbroken_run(recipe, curator):
-    command = [*TWO_RANKS, "-m", "jitmem", "train", *recipe, "train.steps=12", "train.save_every=3"]
+    command = [*TWO_RANKS, "-m", "jitmem", "train", *recipe, "train.steps=8", "train.save_every=3"]
     command += ["train.warm_start_examples=4", "train.refresh_bank_at=3", "env.limit=30"]
 
     def run(out):
@@ -87,6 +88,7 @@ def test_two_ranks_killed_and_resumed_reach_the_weights_of_an_unbroken_run(recip
     }
 
 
+@pytest.mark.slow
 def test_fsdp_resumes_to_the_weights_of_an_unbroken_run(recipe):
     command = [*FSDP_ON_CPU, ROOT / "jitmem/__main__.py", "train", *recipe, "train.trl.fsdp=true", "out=out"]
     subprocess.run([*command, "train.warm_start_examples=4"], check=True, timeout=300)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from jitmem.errors import ContextOverflow, InputError
-from jitmem.memory.fitting import most_that_fit, shortened
+from jitmem.memory.fitting import all_fit, most_that_fit, shortened
 from jitmem.models.bodies import json_objects
 from jitmem.models.counting import count_malformed
 from jitmem.models.tokens import Budget
@@ -100,13 +100,14 @@ class Question:
         def fits(question: Question, items: int) -> bool:
             return budget.fits(replace(question, items=self.items[:items]).messages(prompts))
 
-        if most_that_fit(len(self.items), partial(fits, self)) == len(self.items):
+        if all_fit(len(self.items), partial(fits, self)):
             return self
         for attempt, (steps, width) in enumerate(_SHORTER, 1):
             short = replace(self, memories=[shortened(it, steps, width) for it in self.memories])
-            count = most_that_fit(len(self.items), partial(fits, short))
             # The trajectories give way first, but not entirely for the sake of a long list.
-            if count == len(self.items) or (count is not None and attempt > 2):
+            if attempt <= 2 and all_fit(len(self.items), partial(fits, short)):
+                return short
+            if attempt > 2 and (count := most_that_fit(len(self.items), partial(fits, short))) is not None:
                 return replace(short, items=self.items[:count])
         return None
 

@@ -70,7 +70,7 @@ class Judging:
         with progress("judge", self.expected) as bar:
 
             def note(verdict: Verdict) -> None:
-                verdicts.update(admitted=verdict.success, unparsed=not verdict.parsed)
+                verdicts.update(admitted=int(verdict.success), unparsed=int(not verdict.parsed))
                 bar.advance()
 
             backlog.on_verdict = note
