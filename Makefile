@@ -2,6 +2,8 @@ PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# Python then compiles only what it imports, and only once.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 

@@ -18,7 +18,7 @@ from tests.helpers import cli, evaluate, game_path, rewrite_games, script, to_ol
 
 def check_engines(data, valid, train):
     output = script(
-        "check_engines.py", "--data", data, "--steps", 8, "--valid", valid, "--train", train, "--workers", 1
+        "check_engines.py", "--data", data, "--steps", 16, "--valid", valid, "--train", train, "--workers", 1
     )
     return json.loads(output.splitlines()[-1])
 

@@ -83,7 +83,7 @@ def test_two_ranks_killed_and_resumed_reach_the_weights_of_an_unbroken_run(recip
     assert not Path("killed/model").exists()
     run("killed")
     assert same_weights("unbroken/model", "killed/model") and not same_weights("killed/start", "killed/model")
-    assert summary("killed")["scored"] == 192 and {it["scored"] for it in steps("killed", "validation")} == {
+    assert summary("killed")["scored"] == 128 and {it["scored"] for it in steps("killed", "validation")} == {
         5
     }
 

@@ -51,9 +51,7 @@ def download(folder: Path | None, url: str | None = None, *, full: bool = False)
         places = {"APPWORLD_ROOT": scratch, "APPWORLD_CACHE": scratch}
         if not is_installed(root):
             _run(f"Making an environment in {venv}", [sys.executable, "-m", "venv", "--clear", venv])
-            _run(
-                "Installing AppWorld", [python, "-m", "pip", "install", "--quiet", "--no-compile", *_PACKAGES]
-            )
+            _run("Installing AppWorld", [python, "-m", "pip", "install", "--quiet", *_PACKAGES])
             _run("Unpacking its apps", [python, "-P", "-m", "appworld.cli", "install"], **places)
             (venv / VERSION).touch()
         if not (root / "data/tasks").is_dir():
