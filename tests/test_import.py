@@ -280,6 +280,8 @@ def test_a_judge_gets_a_dry_run_a_budget_redacted_text_and_no_record_twice(serve
     assert load(logs, *flags, "budget_tokens=200").exit_code == 3 and len(server.requests) == 2
     working, server.script = server.script, lambda body: (500, {}, {})
     assert load(logs, *flags).exit_code == 3 and len(jitmem.Memory("bank.db")) == 3
+    server.script = lambda body: completion("Hm.")
+    assert "4 got no readable verdict" in load(logs, *flags).output
     server.script = working
     server.requests.clear()
     assert cli("bank", "judge", "--bank", "bank.db", *flags).exit_code == load(logs, *flags).exit_code == 0

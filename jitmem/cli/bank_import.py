@@ -1,9 +1,10 @@
 """`jitmem bank import` and `jitmem bank judge`."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,11 +17,16 @@ from jitmem.errors import InputError
 from jitmem.support.terminal import log, printable, progress
 
 if TYPE_CHECKING:
-    from jitmem.memory.bank import Record
-    from jitmem.memory.importing.importer import Findings
+    from jitmem.cli.bank_judging import Judging
+    from jitmem.memory.importing.importer import Findings, Importer
+    from jitmem.memory.importing.intake import Intake
 
 Planning = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and stop.")]
-_SHOWN_PROBLEMS, _SHOWN_FILES, _BATCH, _BATCH_CHARACTERS = 100, 10, 500, 4_000_000
+_SHOWN_PROBLEMS, _SHOWN_FILES = 100, 10
+_NO_OUTCOME = (
+    "%d episodes have no outcome, and cannot be recalled yet. Run this again with --assume-success, "
+    "or with a judge such as judge.model=openai:gpt-5.4."
+)
 _STORED = {
     "added": "Added {}.",
     "present": "{} were there already.",
@@ -35,34 +41,48 @@ def _field(what: str) -> typer.models.OptionInfo:
     return option
 
 
-def _batches(records: Iterable["Record"]) -> Iterator[list["Record"]]:
-    batch, size = [], 0
-    for record in records:
-        batch.append(record)
-        steps = record.trajectory.steps
-        size += len(record.trajectory.opening) + sum(
-            len(it.action + it.observation + it.reasoning) for it in steps
-        )
-        if len(batch) >= _BATCH or size >= _BATCH_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    yield from filter(None, [batch])
-
-
 def _show(name: str, found: "Findings") -> None:
     counts = found.outcomes
     lines = [
         f"{name}: {counts.total()} episodes, {counts[True]} successes, {counts[False]} failures, "
         f"{counts[None]} with no outcome, {found.bad} unreadable"
     ]
-    for (part, place), count in sorted(found.places.items(), key=lambda it: (it[0][0], -it[1])):
-        lines.append(f"  {part}: {place}" + (f" (in {count})" if count < counts.total() else ""))
+    for (part, place), times in sorted(found.places.items(), key=lambda it: (it[0][0], -it[1])):
+        lines.append(f"  {part}: {place}" + (f" (in {times})" if times < counts.total() else ""))
     if example := found.example and found.example.trajectory:
         lines.append(f"  first task: {' '.join((example.task.description or '').split())[:200]}")
         lines += [f"  first action: {' '.join(it.action.split())[:200]}" for it in example.steps[:1]]
-    for guess, count in found.all_guesses().items():
-        lines.append(f"  Check{f' ({count} episodes)' if count else ''}: {guess}")
+    for guess, times in found.all_guesses().items():
+        lines.append(f"  Check{f' ({times} episodes)' if times else ''}: {guess}")
     print(printable("\n".join(lines)))
+
+
+def _warn(numbers: Iterator[int], path: Path, line: int, problem: str) -> None:
+    if (number := next(numbers)) <= _SHOWN_PROBLEMS:
+        log.warning("%s, line %d: %s", path, line, problem)
+    elif number == _SHOWN_PROBLEMS + 1:
+        log.warning("Further bad records are counted, and not listed.")
+
+
+def _read(files: Sequence[Path], importer: "Importer", intake: "Intake", judging: "Judging | None") -> bool:
+    """Returns whether every record could be read."""
+    from jitmem.memory.importing.importer import Findings
+    from jitmem.memory.importing.intake import batches
+
+    found: dict[str, Findings] = {}
+    with progress("import", None) as bar:
+        for path in files:
+            name = str(path) if len(files) <= _SHOWN_FILES else f"{len(files)} files"
+            for batch in batches(importer.records(path, found.setdefault(name, Findings()))):
+                for waiting in intake.add(batch):
+                    if judging:
+                        judging.expect(waiting)
+                bar.advance(len(batch))
+    for name, findings in found.items():
+        _show(name, findings)
+    if not any(it.outcomes for it in found.values()):
+        raise InputError("No episode could be read. See `jitmem bank import --help` for the flags.")
+    return not any(it.bad for it in found.values())
 
 
 def _split(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
@@ -106,11 +126,12 @@ def import_logs(
     dry_run: Planning = False,
 ) -> None:
     """Add other agents' logs, a run, or another bank. Importing twice adds nothing."""
-    with reported(), ExitStack() as stack:
+    with reported():
         from jitmem.cli.bank_judging import Judging
-        from jitmem.memory.bank import Bank, checked_namespace
+        from jitmem.memory.bank import checked_namespace
         from jitmem.memory.importing.files import find_files
-        from jitmem.memory.importing.importer import Findings, Importer
+        from jitmem.memory.importing.importer import Importer
+        from jitmem.memory.importing.intake import Intake
         from jitmem.memory.importing.records import Hints
         from jitmem.memory.redaction import Redactor, compiled, from_flags
 
@@ -123,64 +144,27 @@ def import_logs(
         if bank.exists() and any(bank.samefile(it) for it in files):
             raise InputError(f"{bank} is both the bank and a file to import. Give --bank another path.")
         judging = Judging(jitmem.load_config(*settings), dry_run=dry_run) if settings else None
-        pattern, problems = (
-            compiled(task_pattern, "--task-pattern") if task_pattern else None,
-            Counter[bool](),
-        )
-
-        def on_problem(path: Path, line: int, problem: str) -> None:
-            problems[True] += 1
-            if problems[True] <= _SHOWN_PROBLEMS:
-                log.warning("%s, line %d: %s", path, line, problem)
-
+        pattern = compiled(task_pattern, "--task-pattern") if task_pattern else None
         importer = Importer(
             Hints(task, steps, outcome, pattern, min_score, episode),
             Redactor(from_flags(redact, redact_pattern or ())),
             None if namespace is None else checked_namespace(namespace),
             assume_success,
             dict(pairs(metadata, "--metadata")),
-            on_problem,
+            partial(_warn, count(1)),
         )
-        # A new bank is made only once there is something to put in it.
-        is_there = bank.exists() and bank.stat().st_size > 0
-        opened = stack.enter_context(closing(Bank(bank, writable=False))) if is_there else None
-        found: dict[str, Findings] = {}
-        stored, waiting = Counter[str](), dict[str, None]()
-        with progress("import", None) as bar:
-            for path in files:
-                name = str(path) if len(files) <= _SHOWN_FILES else f"{len(files)} files"
-                for batch in _batches(importer.records(path, found.setdefault(name, Findings()))):
-                    if not dry_run:
-                        opened = opened or stack.enter_context(closing(Bank(bank)))
-                        stored.update(opened.put(batch, overwrite=replace))
-                    for it in (it for it in batch if it.success is None and it.id not in waiting):
-                        if (kept := (opened and opened.find(it.id)) or it).success is None:
-                            waiting[it.id] = None
-                            if judging:
-                                judging.expect(kept)
-                    bar.advance(len(batch))
-        for name, findings in found.items():
-            _show(name, findings)
         if left_out:
             print(printable(f"Left out {len(left_out)} other files, such as {left_out[0]}."))
-        if problems[True] > _SHOWN_PROBLEMS:
-            log.warning("%d more records could not be read.", problems[True] - _SHOWN_PROBLEMS)
-        if not any(it.outcomes for it in found.values()):
-            raise InputError("No episode could be read. See `jitmem bank import --help` for the flags.")
-        print(
-            "Nothing was stored." if dry_run else " ".join(_STORED[it].format(n) for it, n in stored.items())
-        )
-        left = len(waiting)
-        if judging and waiting:
-            records = (opened.find(it) for it in waiting) if opened else ()
-            left -= judging.run(opened, (it for it in records if it), importer.redactor)
-        elif waiting:
-            log.warning(
-                "%d episodes have no outcome, and cannot be recalled yet. Run this again with "
-                "--assume-success, or with a judge such as judge.model=openai:gpt-5.4.",
-                left,
-            )
-        if not dry_run and (left or problems or stored["differs"]):
+        with closing(Intake(bank, overwrite=replace, dry_run=dry_run)) as intake:
+            all_read = _read(files, importer, intake, judging)
+            counts = (_STORED[what].format(number) for what, number in intake.stored.items())
+            print("Nothing was stored." if dry_run else " ".join(counts))
+            left = len(intake.waiting)
+            if left and judging:
+                left -= judging.run(intake.bank, intake.waiting_records(), importer.redactor)
+            elif left:
+                log.warning(_NO_OUTCOME, left)
+        if not dry_run and (left or not all_read or intake.stored["differs"]):
             raise typer.Exit(INCOMPLETE)
 
 

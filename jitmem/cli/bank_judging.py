@@ -54,7 +54,7 @@ class Judging:
             print(f"The judge would get {self.expected} calls, with up to about {self._describe(most)}.")
             return 0
         verdicts = Counter[str]()
-        backlog = Backlog(bank, self._judge)
+        backlog = Backlog(bank, self._judge, keeps_unreadable=True)
         backlog.refusal = lambda usage: self._allowance.used_up_by(
             Cost.of(usage, dict.fromkeys(usage, self._settings))
         )
@@ -76,9 +76,15 @@ class Judging:
             backlog.on_verdict = note
             run_sync(work())
         print(
-            f"Judged {backlog.judged}: {verdicts['admitted']} successes, and {verdicts['unparsed']} "
-            f"unreadable verdicts. It took {self._describe(backlog.usage.get('judge', Usage()))}."
+            f"Judged {backlog.judged}: {verdicts['admitted']} successes. "
+            f"It took {self._describe(backlog.usage.get('judge', Usage()))}."
         )
+        if verdicts["unparsed"]:
+            log.warning(
+                "%d got no readable verdict, and are still waiting. Try another judge.model, or one with "
+                "a longer context.",
+                verdicts["unparsed"],
+            )
         if backlog.stopped:
             log.error(
                 "%s\nThe verdicts so far are saved. Run the same command again to resume.", backlog.stopped

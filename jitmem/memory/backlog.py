@@ -20,6 +20,8 @@ class Backlog:
     judge: Judge
     refusal: Callable[[dict[Role, Usage]], str | None] = lambda _: None
     on_verdict: Callable[[Verdict], None] = lambda _: None
+    keeps_unreadable: bool = False
+    """Leave a record waiting if its verdict cannot be read, so that a better judge can be asked."""
     usage: dict[Role, Usage] = field(default_factory=dict)
     judged: int = 0
     stopped: Exception | str | None = None
@@ -47,6 +49,7 @@ class Backlog:
                 self.stopped = error
                 return
         self.usage = add_usage(self.usage, usage)
-        await asyncio.to_thread(self.bank.label, record.id, verdict)
-        self.judged += 1
+        if verdict.parsed or not self.keeps_unreadable:
+            await asyncio.to_thread(self.bank.label, record.id, verdict)
+            self.judged += 1
         self.on_verdict(verdict)
