@@ -39,6 +39,7 @@ def few(tmp_path):
     return tmp_path / "few"
 
 
+@pytest.mark.slow
 def test_official_engine_wins_generated_games_of_each_type_and_agrees_at_every_step(few):
     report = check_engines(few, 0, 6)
     assert (report["games"], report["won"], report["differing"]) == (6, 6, 0)

@@ -56,6 +56,7 @@ def test_it_serves_collects_trains_on_two_ranks_survives_a_server_and_stops_on_s
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a child that its parent has died")
+@pytest.mark.slow
 def test_servers_do_not_outlive_a_killed_launcher(node):
     process = start("launch", *node)
     wait_for(Path("out/logs/node-0/collect.yaml").exists, process)

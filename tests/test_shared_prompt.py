@@ -46,7 +46,7 @@ def test_trls_private_methods_are_the_ones_that_we_wrote_against():
 @pytest.mark.parametrize(
     ("ranks", "launcher", "ours"),
     [
-        (1, [sys.executable], []),
+        pytest.param(1, [sys.executable], [], marks=pytest.mark.slow),
         (2, TWO_RANKS, []),
         pytest.param(2, FSDP_ON_CPU, ["--ours=train.trl.fsdp=true"], marks=pytest.mark.slow),
     ],

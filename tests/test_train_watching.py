@@ -108,6 +108,7 @@ def served(server):
     ]
 
 
+@pytest.mark.slow
 def test_sigterm_abandons_the_episodes_in_play_and_saves_the_last_update(recipe, server):
     released, hung = threading.Event(), threading.Event()
     server.script = lambda body: hung.set() or (released.wait(100) and None) if steps("out") else None
@@ -134,6 +135,7 @@ def test_cancelling_the_async_twin_saves_a_checkpoint(recipe):
     assert Path(f"out/checkpoints/checkpoint-{summary('out')['step']}/curator.json").exists()
 
 
+@pytest.mark.slow
 def test_jobs_that_are_out_of_hours_each_make_progress_through_every_stage(recipe):
     settings = [
         *recipe,

@@ -271,6 +271,7 @@ def test_splits(shop):
             human.tasks(split)
 
 
+@pytest.mark.slow
 def test_memory_and_threads_stay_flat_over_episodes_cancelled_ones_included(shop):
     benchmark = load(shop)
     tasks = benchmark.tasks("test")

@@ -107,6 +107,7 @@ def test_the_index_is_built_once_and_again_when_stale_or_damaged(
     assert any("teeny" in it.description for it in tasks(shop)) and len(builds) == 3
 
 
+@pytest.mark.slow
 def test_a_killed_build_is_never_used_and_processes_share_one_build(tmp_path):
     shop = store.write(tmp_path / "shop", count=3000)
     command = [
