@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import replace
 
 from jitmem.agent.players import Decision, Situation
+from jitmem.models.bodies import arguments_of
 from jitmem.prompts import Prompts
 from jitmem.support.files import storable
 from jitmem.types import Action, ChatModel, Message, Reply, Request, ToolCall
@@ -17,10 +18,7 @@ _CODE = re.compile(
 
 def _sendable(call: ToolCall) -> ToolCall:
     """Servers refuse a history whose arguments are not a JSON object."""
-    try:
-        is_object = isinstance(json.loads(call.arguments), dict)
-    except (ValueError, RecursionError):
-        is_object = False
+    is_object = arguments_of(call) is not None
     return call if is_object else replace(call, arguments=json.dumps({"malformed": call.arguments}))
 
 

@@ -29,10 +29,11 @@ def only(config: Config, allowed: tuple[str, ...]) -> dict[str, Any]:
     """What the user set. A setting that would be ignored is refused."""
     if not isinstance(config, Config):
         raise InputError("Pass the settings that jitmem.load_config returns.")
-    for key in flatten(explicit(config)):
+    chosen = explicit(config)
+    for key in flatten(chosen):
         if not any(key == name or key.startswith(f"{name}.") for name in allowed):
             raise InputError(f"{key} has no meaning here. These do: {', '.join(allowed)}.")
-    return explicit(config)
+    return chosen
 
 
 @dataclass(frozen=True)

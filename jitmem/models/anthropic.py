@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jitmem.config import ModelSettings, merge
-from jitmem.models.bodies import choice_schema, chosen, count, without_nulls
+from jitmem.models.bodies import arguments_of, choice_schema, chosen, count, without_nulls
 from jitmem.models.thinking import split_thinking
 from jitmem.types import Message, Reply, Request, ToolCall, Usage
 
@@ -83,7 +83,7 @@ def _turns(messages: Sequence[Message], stable_through: str) -> list[dict[str, A
             head, end, tail = message.content.partition(stable_through)
             blocks, stable_through = [_text(head + end)[0] | _CACHE_HERE, *_text(tail)], ""
         blocks += [
-            {"type": "tool_use", "id": call.id, "name": call.name, "input": _object(call.arguments)}
+            {"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call)}
             for call in message.tool_calls
         ]
         role = "assistant" if message.role == "assistant" and index + 1 < len(messages) else "user"
@@ -94,12 +94,9 @@ def _turns(messages: Sequence[Message], stable_through: str) -> list[dict[str, A
     return turns
 
 
-def _object(arguments: str) -> Mapping[str, Any]:
-    try:
-        value = json.loads(arguments)
-    except ValueError:
-        value = None
-    return value if isinstance(value, dict) else {"arguments": arguments}
+def _input(call: ToolCall) -> Mapping[str, Any]:
+    arguments = arguments_of(call)
+    return {"arguments": call.arguments} if arguments is None else arguments
 
 
 def read_reply(settings: ModelSettings, request: Request, body: Mapping[str, Any]) -> Reply:

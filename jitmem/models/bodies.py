@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from jitmem.types import Request
+from jitmem.types import Request, ToolCall
 
 _OBJECTS_TRIED = 100
 """From each end of a text, which bounds the work on a reply of nothing but braces."""
@@ -59,3 +59,12 @@ def chosen(request: Request, text: str) -> str:
         return str(json.loads(text)["choice"]) if request.choices and text.startswith("{") else text
     except (ValueError, KeyError):
         return text
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any] | None:
+    """None unless they are a JSON object."""
+    try:
+        value = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None

@@ -9,8 +9,9 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from jitmem.envs.tau2.package import answering, arguments_of
+from jitmem.envs.tau2.package import answering
 from jitmem.errors import Outage
+from jitmem.models.bodies import arguments_of
 from jitmem.types import Action, ChatModel, Observation, Outcome, Request
 
 _TRIES = 4

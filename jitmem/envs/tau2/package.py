@@ -117,10 +117,3 @@ def load(data: Path | None) -> SimpleNamespace:
     if data and package.data.resolve() != data.resolve():
         raise InputError(f"{package.build} reads its data from {package.data}. Remove env.data.")
     return package
-
-
-def arguments_of(call: ToolCall) -> dict[str, Any] | None:
-    with suppress(ValueError, RecursionError):
-        value = json.loads(call.arguments)
-        return value if isinstance(value, dict) else None
-    return None

@@ -7,7 +7,15 @@ from typing import Any
 
 from jitmem.errors import InputError
 from jitmem.memory.importing.outcomes import Label, find_label, read_label
-from jitmem.memory.reading.messages import Turn, is_message, is_step, read_step, read_turns, require_steps
+from jitmem.memory.reading.messages import (
+    ACTION_KEYS,
+    Turn,
+    is_message,
+    is_step,
+    read_step,
+    read_turns,
+    require_steps,
+)
 from jitmem.memory.reading.react import ACTION_LINE
 from jitmem.memory.reading.tasks import NO_TASK, Finder, is_greeting, is_persona
 from jitmem.memory.reading.values import Reading, as_text, first, folded, keyed, unpacked
@@ -198,7 +206,7 @@ def _reading(record: Any, body: Body, hints: Hints, skip: int) -> Reading:
 def _from_steps(record: Any, body: Body, finder: Finder) -> Reading:
     items, guesses = body.value, []
     opening = next(filter(None, (first(fields, _OPENINGS) for _, fields in _levels(record, body))), "")
-    if isinstance(items[0], dict) and not first(keyed(items[0]), ("action", "act", "command")):
+    if isinstance(items[0], dict) and not first(keyed(items[0]), ACTION_KEYS):
         opening, items = opening or first(keyed(items[0]), ("observation", "obs")), items[1:]
     steps = require_steps([read_step(*it) for it in enumerate(items, 1)])
     if not opening and finder.stated([steps[0].observation]) and not finder.stated([steps[-1].observation]):
