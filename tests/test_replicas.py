@@ -7,20 +7,37 @@ import time
 from collections import Counter
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import jitmem
 from jitmem.config import ModelSettings
 from jitmem.errors import InputError
 from jitmem.models.limits import Limits
 from jitmem.models.replicas import Replica, Replicas
+from jitmem.models.server import ServerModel
+from jitmem.types import Message, Request
 from tests.helpers import evaluate, results, script
-from tests.server import Server, prompt_of
+from tests.server import DROP, Server, completion, prompt_of
 
 
 @pytest.fixture
 def twin():
     with Server() as running:
         yield running
+
+
+def ask(servers, *texts, **settings):
+    async def run():
+        addresses = ",".join(it.url for it in servers)
+        chosen = ModelSettings(model="vllm:m", base_url=addresses, **settings)
+        model = ServerModel("executor", chosen, Limits([chosen]))
+        try:
+            return await asyncio.gather(*(model.complete(Request((Message("user", it),))) for it in texts))
+        finally:
+            await model.aclose()
+
+    return [it.text for it in asyncio.run(run())]
 
 
 def test_episodes_spread_evenly_and_each_stays_on_its_address(settings, server, twin):
@@ -54,11 +71,58 @@ def test_losing_an_address_changes_no_result(settings, server, twin, fault):
     assert twin.of("executor") and results("both") == results("alone")
 
 
+def test_a_dying_servers_last_reply_does_not_draw_a_failed_call_back(server, twin):
+    queue_moved, retried = threading.Event(), threading.Event()
+
+    def dying(body):
+        if prompt_of(body) == "last":
+            queue_moved.wait(30)
+            return completion("dying")
+        if queue_moved.is_set():
+            retried.set()
+        return DROP
+
+    def sound(body):
+        if prompt_of(body) == "queued":
+            queue_moved.set()
+        # The other calls keep their slots, so the retry gets that of the last reply.
+        retried.set() if prompt_of(body) == "unlucky" else retried.wait(30)
+        return completion("sound")
+
+    twin.script, server.script = dying, sound
+    replies = ask([twin, server], "last", "held", "unlucky", "queued", retries=0, concurrency=3)
+    assert replies == ["dying", "sound", "sound", "sound"]
+
+
+@pytest.mark.parametrize("reply", [completion("", finish="abort"), (200, b"<html>Restarting</html>", {})])
+def test_an_address_that_sends_no_completion_loses_its_work(server, twin, reply):
+    twin.script, server.script = lambda body: reply, lambda body: completion("sound")
+    assert ask([twin, server], *"abcd", retries=0, concurrency=1) == ["sound"] * 4
+    assert len(twin.requests) == 1
+
+
+def test_a_long_retry_after_at_one_address_moves_the_call(server, twin):
+    twin.script = lambda body: (429, {}, {"Retry-After": "86400"})
+    server.script = lambda body: completion("sound")
+    assert ask([twin, server], "hello", retries=0) == ["sound"]
+
+
+@given(st.integers(1, 4), st.integers(0, 3), st.randoms())
+def test_a_call_tries_every_address_whatever_other_calls_report(addresses, retries, rng):
+    replicas, failures = Replicas([Replica(str(it), None) for it in range(addresses)]), Counter()
+    for _ in range(addresses + retries):
+        for other in replicas.all:
+            replicas.failed(other) if rng.random() < 0.5 else other.answered()
+        failures[replicas.pick(failures, retries)] += 1
+    assert set(failures) == set(replicas.all)
+
+
 def test_an_address_that_keeps_failing_rests_longer_until_it_answers():
     broken, sound = Replica("a", None), Replica("b", None)
     replicas, rests = Replicas([broken, sound]), []
     for _ in range(8):
-        assert replicas.failed(broken) and not replicas.failed(broken) and replicas.pick() is sound
+        assert replicas.failed(broken) and not replicas.failed(broken)
+        assert replicas.pick(Counter(), retries=0) is sound
         rests.append(round(broken.out_until - time.monotonic(), -1))
         broken.out_until = 0
     assert rests == [30, 60, 120, 240, 480, 960, 1800, 1800]

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,15 +34,18 @@ class Replicas:
         self.all = replicas
         self._turns = itertools.cycle(self.all)
 
-    def any_up(self) -> bool:
-        return any(it.is_up for it in self.all)
+    def can_move(self, failures: Counter[Replica]) -> bool:
+        return any(it.is_up and not failures[it] for it in self.all)
 
-    def pick(self) -> Replica:
-        notes = episode_notes()
+    def pick(self, failures: Counter[Replica], retries: int) -> Replica:
+        """Where a call with these failures goes next. It tries every address before its attempts run out."""
+        # Being up is only a hint: the last reply of a dying server may come after its first failure.
+        may_repeat = failures.total() - len(failures) < retries
+        ranks = {it: (it in failures and not may_repeat, not it.is_up, failures[it]) for it in self.all}
+        best, notes = min(ranks.values()), episode_notes()
         home: Replica | None = notes.get(self)
-        if home is None or not home.is_up:
-            turns = itertools.islice(self._turns, len(self.all))
-            home = notes[self] = next((it for it in turns if it.is_up), None) or next(self._turns)
+        if home is None or ranks[home] != best:
+            home = notes[self] = next(it for it in self._turns if ranks[it] == best)
         return home
 
     def failed(self, replica: Replica) -> bool:
@@ -50,4 +54,4 @@ class Replicas:
             return False
         replica.out_until = time.monotonic() + min(_FIRST_REST * 2**replica.rests, _LONGEST_REST)
         replica.rests += 1
-        return self.any_up()
+        return any(it.is_up for it in self.all)

@@ -3,7 +3,8 @@
 import json
 import os
 import time
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
 import tenacity
@@ -40,6 +41,7 @@ class _Call:
     deadline: float | None
     end: float | None = None
     """Set when it is first sent: waiting for its turn does not count."""
+    failures: Counter[Replica] = field(default_factory=Counter)
 
     def seconds_left(self) -> float:
         if self.deadline is None:
@@ -91,7 +93,7 @@ class ServerModel:
         return reply
 
     def _wait(self, state: tenacity.RetryCallState) -> float:
-        if len(self._replicas.all) > 1 and self._replicas.any_up():
+        if self._replicas.can_move(state.args[0].failures):
             return 0
         asked = _failure(state).retry_after
         if asked is not None and 30 < asked <= LONGEST_WAIT:
@@ -106,12 +108,8 @@ class ServerModel:
         # Moving to another address is not a retry.
         spent = attempts >= self._settings.retries + len(replicas)
         late = state.upcoming_sleep >= state.args[0].seconds_left()
-        return (
-            spent
-            or late
-            or (unheard and attempts > len(replicas))
-            or (failure.retry_after or 0) > LONGEST_WAIT
-        )
+        shut_out = state.upcoming_sleep > 0 and (failure.retry_after or 0) > LONGEST_WAIT
+        return spent or late or shut_out or (unheard and attempts > len(replicas))
 
     async def _attempt(self, call: _Call) -> Reply:
         request = call.request
@@ -119,9 +117,11 @@ class ServerModel:
         estimate = estimate_tokens(request.messages) if self._limits.tpm else 0
         try:
             async with self._limits.slot(estimate) as charge:
-                replica = self._replicas.pick()
+                replica = self._replicas.pick(call.failures, self._settings.retries)
                 text = await self._post(replica, body, min(self._settings.timeout, call.seconds_left()))
+            reply = self._read(replica, request, text)
         except failures.Transient as error:
+            call.failures[replica] += 1
             if self._replicas.failed(replica):
                 log.warning("%s. Its episodes move to another address.", error)
             raise
@@ -132,19 +132,22 @@ class ServerModel:
                 log.warning("%s has no schema-constrained output. Going on without it.", self._who)
             self._schemas = False
             return await self._attempt(call)
-        try:
-            reply = self._api.read_reply(self._settings, request, json.loads(text))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise failures.Transient(
-                f"{self._who} sent no completion: {self._scrubbed(text)[:200]}"
-            ) from None
-        if reply.finish_reason in ("abort", "error"):
-            raise failures.Transient(f"{self._who} aborted the completion")
+        replica.answered()
         charge.tokens = (reply.usage.input_tokens or estimate) + (reply.usage.output_tokens or 0)
         return reply
 
+    def _read(self, replica: Replica, request: Request, text: str) -> Reply:
+        who = self._who_at(replica)
+        try:
+            reply = self._api.read_reply(self._settings, request, json.loads(text))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise failures.Transient(f"{who} sent no completion: {self._scrubbed(text)[:200]}") from None
+        if reply.finish_reason in ("abort", "error"):
+            raise failures.Transient(f"{who} aborted the completion")
+        return reply
+
     async def _post(self, replica: Replica, body: dict[str, Any], timeout: float) -> str:
-        who = f"The {self._role} ({self._settings.model} at {replica.url})"
+        who = self._who_at(replica)
         try:
             status, text, headers = await replica.connection.post(body, timeout)
         except connection.FAILURES as error:
@@ -157,8 +160,10 @@ class ServerModel:
         replica.ever_answered = True
         if status >= 300:
             raise failures.from_status(who, self._role, status, self._scrubbed(text), headers)
-        replica.answered()
         return text
+
+    def _who_at(self, replica: Replica) -> str:
+        return f"The {self._role} ({self._settings.model} at {replica.url})"
 
     def _scrubbed(self, text: str) -> str:
         for secret in self._secrets:
