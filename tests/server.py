@@ -4,8 +4,10 @@ import asyncio
 import json
 import random
 import re
+import socket
 import sys
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -180,12 +182,32 @@ class Server(ThreadingHTTPServer):
         self.lock, self.requests, self.seen = threading.Lock(), [], []
         self.in_flight = self.most_in_flight = 0
         self.script, self.gone = lambda body: None, False
+        self._connections = set()
 
     def of(self, role):
         return [body for body in self.requests if role_of(body) == role]
 
     def prompts(self, role):
         return [prompt_of(body) for body in self.of(role)]
+
+    def process_request(self, request, address):
+        self._connections.add(request)
+        super().process_request(request, address)
+
+    def close_request(self, request):
+        super().close_request(request)
+        self._connections.discard(request)
+
+    def forget_killed_clients(self):
+        """What they sent last may still be unread. Connections are accepted in order, and ours is last."""
+        with socket.create_connection(self.server_address) as last:
+            last.shutdown(socket.SHUT_WR)
+            last.recv(1)
+        deadline = time.monotonic() + 60
+        while self._connections:
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+        self.requests.clear()
 
     def vanish(self):
         if not self.gone:

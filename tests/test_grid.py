@@ -54,7 +54,7 @@ def test_a_cell_is_the_run_that_eval_makes_and_a_new_variant_or_seed_runs_alone(
 
 
 def test_cells_run_together_under_the_strictest_limit_on_their_server(settings, server):
-    server.script = lambda body: time.sleep(0.01)
+    server.script = lambda body: time.sleep(0.01 if server.most_in_flight >= 3 else 0.2)
     variants = [f"grid.variants.k{k}.memory.k={k}" for k in (1, 2, 4)]
     strict = "grid.variants.k1.executor.concurrency=3"
     assert grid(*settings, *variants, strict, "env.limit=1", "seeds=0").exit_code == 0
@@ -91,9 +91,7 @@ def test_a_killed_grid_finishes_on_the_same_command_and_repeats_no_finished_epis
         for path in Path("out").rglob("episodes.jsonl")
         for row in map(json.loads, path.read_text().split("\n")[:-1])
     ]
-    while server.in_flight:
-        time.sleep(0.01)
-    server.requests.clear()
+    server.forget_killed_clients()
     assert grid(*settings).exit_code == 0
     for name in ("none", "jitmem", "frozen"):
         assert results(f"out/alfworld/executor/{name}") == results(f"whole/alfworld/executor/{name}")

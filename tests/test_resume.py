@@ -59,7 +59,7 @@ def test_a_killed_run_resumes_to_the_same_results_and_repeats_no_finished_episod
     finished = sum(len(row["steps"]) for row in map(json.loads, lines) if row["verdict"])
     with Path("killed/episodes.jsonl").open("a") as file:
         file.write('{"task_id": "torn')
-    server.requests.clear()
+    server.forget_killed_clients()
     assert cli("eval", *settings, "out=killed").exit_code == 0 and state("killed") == unbroken
     assert finished > 0 and len(server.of("executor")) <= server.calls["executor"] - finished
 
@@ -67,7 +67,7 @@ def test_a_killed_run_resumes_to_the_same_results_and_repeats_no_finished_episod
 def test_with_the_server_gone_the_run_exits_3_reports_no_zeros_and_resumes_elsewhere(
     settings, server, unbroken
 ):
-    server.script = lambda body: server.vanish() if len(server.requests) == 150 else None
+    server.script = lambda body: server.vanish() if len(server.requests) >= 150 else None
     impatient = [*settings, "out=gone", "executor.retries=1", "curator.retries=1"]
     done = cli("eval", *impatient)
     summary, episodes = json.loads(Path("gone/summary.json").read_text()), rows("gone/episodes.jsonl")
