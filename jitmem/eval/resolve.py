@@ -8,7 +8,7 @@ from jitmem.config import Config, build, explicit, merge
 from jitmem.errors import InputError
 from jitmem.memory.methods import find_method
 from jitmem.models.card import Card, read_card
-from jitmem.models.defaults import provider_of, with_model_defaults
+from jitmem.models.defaults import provider_of, with_model_defaults, without_refused
 from jitmem.models.providers import is_hosted
 from jitmem.types import Benchmark, Command
 
@@ -46,7 +46,7 @@ def resolve(config: Config, command: Command, benchmark: Benchmark) -> Config:
     for section, name in (("env", "split"), ("env", "data"), ("env", "engine"), ("curator", "model")):
         if chosen.get(section, {}).get(name, "") is None:
             del chosen[section][name]
-    defaults = merge(_COMMAND_DEFAULTS[command], benchmark.defaults(command))
+    defaults = merge(_COMMAND_DEFAULTS[command], without_refused(benchmark.defaults(command), chosen))
     if is_hosted(provider_of(chosen.get("executor", {}))):
         defaults = merge(defaults, {"executor": {"thinking": None}})
     elif chosen.get("executor", {}).get("style") == "transcript":

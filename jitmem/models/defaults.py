@@ -1,10 +1,10 @@
 """The paper's sampling settings for each role, and the roles that fall back on another."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from jitmem.config import ModelSettings, merge
-from jitmem.models.providers import is_hosted
+from jitmem.models.providers import PROVIDERS, is_hosted
 from jitmem.types import Command, Role
 
 FALLBACKS: dict[Role, Role] = {"judge": "executor", "writer": "curator"}
@@ -21,6 +21,15 @@ def provider_of(settings: Mapping[str, Any]) -> str:
 
 def _is_open(settings: Mapping[str, Any]) -> bool:
     return bool(provider_of(settings)) and not is_hosted(provider_of(settings))
+
+
+def without_refused(defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """A benchmark's defaults, less those that a role's provider has no field for."""
+    kept = dict(defaults)
+    for role in defaults.keys() & set(get_args(Role)):
+        if provider := PROVIDERS.get(provider_of(chosen.get(role, {}))):
+            kept[role] = {name: it for name, it in defaults[role].items() if name not in provider.refuses}
+    return kept
 
 
 def with_model_defaults(values: Mapping[str, Any], command: Command) -> dict[str, Any]:
