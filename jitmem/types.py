@@ -34,6 +34,8 @@ class Message:
     content: str
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
+    signed: str = ""
+    """That of the `Reply` which this message repeats."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ class Reply:
     finish_reason: str = "stop"
     """As in OpenAI's API: "length" means cut off at the output limit."""
     usage: Usage = Usage(1, None, None, None)
+    signed: str = ""
+    """Signed thinking, which the provider wants back with this turn. It is opaque, and never stored."""
 
 
 class ChatModel(Protocol):

@@ -107,6 +107,28 @@ def test_a_reply_keeps_thinking_apart_and_counts_cached_tokens_as_input(server):
     assert dollars(reply.usage, priced) * 1e6 == pytest.approx(5 * 3 + 1000 * 0.3 + 200 * 3.75 + 7 * 15)
 
 
+def test_a_turn_with_thinking_goes_back_in_the_sdks_form(server):
+    thought = {"type": "thinking", "thinking": "", "signature": "s"}
+    use = {"type": "tool_use", "id": "t", "name": "find", "input": {"id": None}}
+    server.script = lambda body: message(thought, text("\n"), text("a"), use)
+    reply = call(server, provider="anthropic")
+    turn = Message("assistant", reply.text, reply.tool_calls, signed=reply.signed)
+    history = (*HELLO, turn, Message("tool", "found", tool_call_id="t"))
+    call(server, Request(history, stable_through="found"), "anthropic")
+    body = server.requests[1]
+    assert conforms(body, MessageCreateParamsNonStreaming)
+    assert body["messages"][1]["content"] == [thought, text("a"), use]
+    assert "cache_control" in body["messages"][2]["content"][0]
+
+
+def test_a_conversation_is_cached_to_its_end_though_its_last_words_came_before(server):
+    in_turn(server, message(text("ok")))
+    history = (Message("user", "yes, book it"), Message("assistant", "Sure?"), Message("user", "yes"))
+    call(server, Request(history, stable_through="yes"), "anthropic")
+    first, _, last = (turn["content"] for turn in server.requests[0]["messages"])
+    assert first == [text("yes, book it")] and "cache_control" in last[0]
+
+
 def test_a_transcript_is_not_sent_as_text_to_continue(server):
     in_turn(server, message(text('{"choice": "look"}')))
     request = Request((*HELLO, Message("assistant", "Task\n>")), choices=("look", "wait"))

@@ -12,6 +12,7 @@ import jitmem
 from jitmem.envs.tau2.benchmark import DOMAINS, Tau2
 from jitmem.eval.tasks import select
 from jitmem.types import Action, Reply, ToolCall
+from tests import signing
 from tests.benchmarks import a_step_is_trained, every_method_runs
 from tests.helpers import ROOT, cli, evaluate
 from tests.server import completion, prompt_of, role_of
@@ -115,6 +116,25 @@ def test_gold_actions_score_1_doing_nothing_0_and_nothing_hidden_leaks(gold, ser
     server.script = idle
     assert [it["score"] for it in evaluate(*small, "memory.method=none", "out=idle").episodes] == [0] * 9
     assert jitmem.compare("idle", "gold").rows[1]["net"] == 9
+
+
+@pytest.mark.parametrize(
+    ("provider", "sign"), [("gemini", signing.as_gemini), ("anthropic", signing.as_claude)]
+)
+def test_signed_thinking_goes_back_for_the_agent_and_the_customer(gold, server, tasks, provider, sign):
+    def script(body):
+        if "system" not in json.dumps(body):
+            return (
+                (200, {"content": [{"type": "text", "text": "OK"}]}, {}) if provider == "anthropic" else None
+            )
+        return sign(body, lambda messages: (customer if body["model"] == "user" else agent)(messages, tasks))
+
+    server.script = script
+    models = [f"{role}.model={provider}:{role}" for role in ("executor", "user")]
+    result = evaluate(*gold, *models, "env.split=test", "env.per_kind=1", "memory.method=none", "seeds=0")
+    assert result.complete and result.success_rate == 1
+    assert {it["model"] for it in server.requests if "signature" in json.dumps(it)} == {"executor", "user"}
+    assert "signature" not in Path("runs/eval/episodes.jsonl").read_text()
 
 
 def test_a_failing_customer_is_an_error_and_a_missing_one_is_refused(gold, server):

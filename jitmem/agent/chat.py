@@ -48,7 +48,7 @@ class Chat:
 
     async def __call__(self, now: Situation) -> Decision:
         self._catch_up(now)
-        latest = next((it.content for it in reversed(self._messages) if it.role == "user"), "")
+        latest = next((it.content for it in reversed(self._messages) if it.content.strip()), "")
         reply = await self._model.complete(
             Request(tuple(self._messages), now.seen.tools, stable_through=latest)
         )
@@ -61,7 +61,9 @@ class Chat:
         )
         if not (calls or reply.text):
             return Decision(None, reply.reasoning, reply.finish_reason == "length")
-        self._messages.append(Message("assistant", reply.text, tuple(map(_sendable, calls))))
+        self._messages.append(
+            Message("assistant", reply.text, tuple(map(_sendable, calls)), signed=reply.signed)
+        )
         if not calls:
             return Decision(Action(reply.text), reply.reasoning)
         text = "\n".join(f"{it.name}({it.arguments})" for it in calls)

@@ -74,24 +74,41 @@ def _tool(function: Mapping[str, Any]) -> dict[str, Any]:
 
 def _turns(messages: Sequence[Message], stable_through: str) -> list[dict[str, Any]]:
     turns: list[dict[str, Any]] = []
+    marked = _last_stable(messages, stable_through)
     for index, message in enumerate(messages):
-        blocks = _text(message.content)
-        if message.role == "tool":
-            blocks = [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}]
-        elif stable_through.strip() and stable_through in message.content:
-            # The cache works on whole blocks, so the part that repeats has to be one.
-            head, end, tail = message.content.partition(stable_through)
-            blocks, stable_through = [_text(head + end)[0] | _CACHE_HERE, *_text(tail)], ""
-        blocks += [
-            {"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call)}
-            for call in message.tool_calls
-        ]
+        blocks = _blocks(message, stable_through if index == marked else "")
         role = "assistant" if message.role == "assistant" and index + 1 < len(messages) else "user"
         if turns and turns[-1]["role"] == role:
             turns[-1]["content"] += blocks
         elif blocks:
             turns.append({"role": role, "content": blocks})
     return turns
+
+
+def _last_stable(messages: Sequence[Message], stable_through: str) -> int | None:
+    """A whole message wins: an earlier one may hold "yes" too, and splitting that would edit the history."""
+    if not stable_through.strip():
+        return None
+    holding = [index for index, it in enumerate(messages) if stable_through in it.content]
+    whole = [index for index in holding if messages[index].content == stable_through]
+    return max(whole, default=min(holding, default=None))
+
+
+def _blocks(message: Message, stable_through: str) -> list[dict[str, Any]]:
+    if message.signed:
+        return list(json.loads(message.signed))
+    blocks = _text(message.content)
+    if message.role == "tool":
+        result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}
+        return [result | _CACHE_HERE if stable_through else result]
+    if stable_through:
+        # The cache works on whole blocks, so the part that repeats has to be one.
+        head, end, tail = message.content.partition(stable_through)
+        blocks = [_text(head + end)[0] | _CACHE_HERE, *_text(tail)]
+    return blocks + [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call)}
+        for call in message.tool_calls
+    ]
 
 
 def _input(call: ToolCall) -> Mapping[str, Any]:
@@ -107,7 +124,10 @@ def read_reply(settings: ModelSettings, request: Request, body: Mapping[str, Any
     reasoning = "\n".join([*(block.get("thinking") or "" for block in blocks("thinking")), tagged]).strip()
     calls = tuple(ToolCall(it["id"], it["name"], json.dumps(it["input"])) for it in blocks("tool_use"))
     finish = _FINISH.get(body.get("stop_reason") or "", "stop")
-    return Reply(chosen(request, text), reasoning, calls, finish, _usage(body.get("usage") or {}))
+    # A signature covers all that came before it, so the whole turn goes back as it came.
+    turn = [without_nulls(it) for it in body["content"] if it["type"] != "text" or _text(it["text"])]
+    signed = json.dumps(turn) if blocks("thinking") or blocks("redacted_thinking") else ""
+    return Reply(chosen(request, text), reasoning, calls, finish, _usage(body.get("usage") or {}), signed)
 
 
 def _usage(usage: Mapping[str, Any]) -> Usage:

@@ -11,6 +11,8 @@ from jitmem.types import Message, Reply, Request, ToolCall, Usage
 
 _OPEN_SERVERS = ("vllm", "llamacpp")
 """They take fields that a hosted API refuses."""
+_SIGNED = "extra_content"
+"""The field of a tool call that holds Gemini's thought signature."""
 
 
 def endpoint(url: str) -> str:
@@ -79,6 +81,9 @@ def _message(message: Message) -> dict[str, Any]:
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         for call in message.tool_calls
     ]
+    if message.signed:
+        extras = json.loads(message.signed)
+        calls = [without_nulls(it | {_SIGNED: extra}) for it, extra in zip(calls, extras, strict=True)]
     fields = {"tool_calls": calls or None, "tool_call_id": message.tool_call_id}
     return {"role": message.role, "content": message.content} | without_nulls(fields)
 
@@ -96,11 +101,14 @@ def read_reply(settings: ModelSettings, request: Request, body: Mapping[str, Any
     still_thinking = bool(settings.thinking) and finish == "length" and not apart and last.role != "assistant"
     text, reasoning = split_thinking(content, cut_while_thinking=still_thinking)
     text = chosen(request, text)
+    listed = message.get("tool_calls") or ()
     calls = tuple(
         ToolCall(call.get("id") or "", call["function"]["name"], call["function"].get("arguments") or "{}")
-        for call in message.get("tool_calls") or ()
+        for call in listed
     )
-    return Reply(text, f"{apart}\n{reasoning}".strip(), calls, finish, _usage(body.get("usage") or {}))
+    extras = [call.get(_SIGNED) for call in listed]
+    usage, signed = _usage(body.get("usage") or {}), json.dumps(extras) if any(extras) else ""
+    return Reply(text, f"{apart}\n{reasoning}".strip(), calls, finish, usage, signed)
 
 
 def _usage(usage: Mapping[str, Any]) -> Usage:

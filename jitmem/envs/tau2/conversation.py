@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
@@ -33,6 +34,15 @@ def _unusable(what: str) -> Outage:
     return Outage(f"{what} gave no usable reply. Raise user.max_tokens, or choose a stronger user.model.")
 
 
+def _with_signed(request: Request, signed: Sequence[str]) -> Request:
+    """tau2's messages have no place for the signed thinking of the customer's turns."""
+    turns = iter(signed)
+    messages = [
+        replace(it, signed=next(turns, "")) if it.role == "assistant" else it for it in request.messages
+    ]
+    return replace(request, messages=tuple(messages))
+
+
 class Conversation:
     def __init__(
         self,
@@ -46,6 +56,7 @@ class Conversation:
         self._tau2, self._domain, self._task, self._user_model = tau2, domain, task, user
         (self._most_messages, self._most_errors), self._opening = limits, opening
         self.messages: list[Any] = []
+        self._signed: list[str] = []
         self._count = self._errors = 0
         self._ending: str | None = None
 
@@ -68,7 +79,7 @@ class Conversation:
     async def reset(self) -> Observation:
         await asyncio.to_thread(self._set_up)
         self.messages = [self._tau2.messages.AssistantMessage(role="assistant", content=self._tau2.greeting)]
-        self._count, self._errors, self._ending = 0, 0, None
+        self._signed, self._count, self._errors, self._ending = [], 0, 0, None
         seen = await self._customers_turn(self._opening.text if self._opening else None)
         return replace(seen, task=seen.memory_text or "(nothing said)", instructions=self._world.get_policy())
 
@@ -128,10 +139,12 @@ class Conversation:
 
         async def ask(request: Request) -> Any:
             if recorded:
+                self._signed.append("")
                 return self._assistant_message(recorded, ())
             for _ in range(_TRIES):
-                reply = await self._user_model.complete(request)
+                reply = await self._user_model.complete(_with_signed(request, self._signed))
                 if (reply.text or reply.tool_calls) and None not in map(arguments_of, reply.tool_calls):
+                    self._signed.append(reply.signed)
                     return self._assistant_message(reply.text, reply.tool_calls)
             raise _unusable("The user simulator")
 
