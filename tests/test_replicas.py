@@ -15,10 +15,10 @@ from jitmem.config import ModelSettings
 from jitmem.errors import InputError
 from jitmem.models.limits import Limits
 from jitmem.models.replicas import Replica, Replicas
-from jitmem.models.server import ServerModel
 from jitmem.types import Message, Request
 from tests.helpers import evaluate, results, script
 from tests.server import DROP, Server, completion, prompt_of
+from tests.test_server_models import using
 
 
 @pytest.fixture
@@ -28,16 +28,11 @@ def twin():
 
 
 def ask(servers, *texts, **settings):
-    async def run():
-        addresses = ",".join(it.url for it in servers)
-        chosen = ModelSettings(model="vllm:m", base_url=addresses, **settings)
-        model = ServerModel("executor", chosen, Limits([chosen]))
-        try:
-            return await asyncio.gather(*(model.complete(Request((Message("user", it),))) for it in texts))
-        finally:
-            await model.aclose()
+    def at_once(roster):
+        return asyncio.gather(*(roster["executor"].complete(Request((Message("user", it),))) for it in texts))
 
-    return [it.text for it in asyncio.run(run())]
+    addresses = ",".join(it.url for it in servers)
+    return [it.text for it in using(servers[0], at_once, base_url=addresses, **settings)]
 
 
 def test_episodes_spread_evenly_and_each_stays_on_its_address(settings, server, twin):

@@ -22,7 +22,7 @@ HELLO = (Message("user", "hello"),)
 
 def using(server, work, provider="vllm", **settings):
     async def run():
-        one = ModelSettings(model=f"{provider}:m", base_url=server.url, **settings)
+        one = ModelSettings(model=f"{provider}:m", **({"base_url": server.url} | settings))
         roster = Roster({"executor": one, "judge": one.model_copy(update={"concurrency": None})})
         try:
             return await work(roster)
