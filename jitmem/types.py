@@ -1,18 +1,19 @@
-"""The system in one file: four protocols, and the values that pass between them.
+"""The system in one file: its protocols, and the values that pass between them.
 
     Task -> MemoryMethod.recall -> Payload -> a ChatModel acts in an Env -> Trajectory
          -> Verdict -> Experience -> MemoryMethod.learn
 
 A Benchmark lists the tasks and opens their Envs. The verifier's Outcome stays in the Episode.
+A user's own Agent may take the place of the ChatModel and the Env, and bring a Retriever and a Reward.
 jitmem/hooks.py names what a model, a method or a benchmark may offer besides.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 Role = Literal["executor", "curator", "judge", "writer", "user", "teacher"]
 Command = Literal["collect", "train", "eval"]
@@ -137,6 +138,15 @@ class Task:
     description: str | None = None
     """None where the task is known only after reset, from `Observation.task`."""
     kind: str = ""
+    if TYPE_CHECKING:
+        data: Mapping[str, Any] = field(default_factory=dict)
+        """The rest of a data set's row, its `answer` included. It reaches no prompt and no bank."""
+    else:
+        # As an InitVar, it is left out wherever a task is compared, hashed, printed or stored.
+        data: InitVar[Mapping[str, Any] | None] = None
+
+        def __post_init__(self, data: Mapping[str, Any] | None) -> None:
+            object.__setattr__(self, "data", dict(data or {}))
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -370,3 +380,43 @@ class Episode:
     error: str | None = None
     rescued: int = 0
     """The replies whose action only a lenient reading found."""
+
+
+@dataclass(frozen=True)
+class AgentResult:
+    """What a user's own agent did on one task, and how well."""
+
+    steps: Any
+    """Whatever `Memory.record` reads: (action, observation) pairs, `Step`s, or chat messages."""
+    score: float
+    success: bool | None = None
+    """Unset, it is whether the score is 1 or more."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    usage: Usage | None = None
+    """What its calls cost, counted as the executor's. Unset, that is unknown."""
+
+
+class Agent(Protocol):
+    """A user's own agent, which plays a task in the executor's place. If it raises, that is an error."""
+
+    def __call__(self, task: Task, briefing: str, /) -> AgentResult | Awaitable[AgentResult]: ...
+
+
+RewardTerms = float | Mapping[str, float]
+
+
+class Reward(Protocol):
+    """A user's own terms, by name, which training adds to the mean score of a briefing's episodes."""
+
+    def __call__(
+        self, briefing: str, episodes: Sequence[Episode], /
+    ) -> RewardTerms | Awaitable[RewardTerms]: ...
+
+
+class Retriever(Protocol):
+    """A user's own retriever, which sees whole records."""
+
+    def search(
+        self, task: str, records: Sequence[MemoryRecord], k: int, /
+    ) -> Iterable[MemoryRecord] | Awaitable[Iterable[MemoryRecord]]:
+        """Up to k of these records, the best first."""

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import jitmem
-from jitmem.cli import bank, experiments
+from jitmem.cli import bank, calibrate, grid, results
 from jitmem.cli.reporting import INCOMPLETE, DryRun, Settings, reported
 from jitmem.errors import InputError
 from jitmem.hooks import Downloads, Generates, offers
@@ -115,7 +115,7 @@ def evaluate(settings: Settings = None, dry_run: DryRun = False) -> None:
     _run("eval", settings, dry_run)
 
 
-for _command in (experiments.grid, experiments.calibrate, experiments.compare, experiments.report, bank.mcp):
+for _command in (grid.grid, calibrate.calibrate, results.compare, results.report, bank.mcp):
     app.command()(_command)
 
 

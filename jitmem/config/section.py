@@ -15,6 +15,7 @@ from pydantic import (
 
 from jitmem.config.marks import IsPath
 from jitmem.config.scalars import UNSET_WORDS
+from jitmem.support.user_code import names_code
 
 
 def alternatives(annotation: Any) -> list[Any]:
@@ -34,6 +35,11 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _lower_unless_code(value: object) -> object:
+    is_code = isinstance(value, str) and names_code(value.strip())
+    return value.strip() if isinstance(value, str) and is_code else _lower(value)
+
+
 def listed(values: object) -> object:
     if isinstance(values, str):
         return values.split(",")
@@ -43,6 +49,8 @@ def listed(values: object) -> object:
 UserPath = Annotated[Path, BeforeValidator(_path_text), AfterValidator(Path.expanduser)]
 OptionalPath = Annotated[UserPath | None, IsPath]
 Name = Annotated[str, BeforeValidator(_lower)]
+NameOrCode = Annotated[str, BeforeValidator(_lower_unless_code)]
+"""One of our names, or the user's own code as FILE.py:NAME or package.module:NAME."""
 
 
 class Section(BaseModel):

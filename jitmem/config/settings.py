@@ -8,6 +8,7 @@ from pydantic import (
     JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     field_validator,
 )
@@ -28,7 +29,7 @@ from jitmem.config.marks import (
 )
 from jitmem.config.roles import ExecutorSettings, ModelSettings
 from jitmem.config.roles import Prices as Prices  # Older pickles look for it here.
-from jitmem.config.section import Name, OptionalPath, Section, listed
+from jitmem.config.section import Name, NameOrCode, OptionalPath, Section, listed
 from jitmem.config.training import MixPart as MixPart  # And for this.
 from jitmem.config.training import TrainSettings
 
@@ -36,8 +37,8 @@ from jitmem.config.training import TrainSettings
 class EnvSettings(Section):
     """The benchmark, and which of its tasks are played."""
 
-    name: Name = "alfworld"
-    """The benchmark: `alfworld`, `webshop`, `tau2` or `appworld`."""
+    name: NameOrCode = "alfworld"
+    """The benchmark: `alfworld`, `webshop`, `tau2`, `appworld`, `dataset`, or your own as `FILE.py:NAME`."""
     split: Annotated[str | None, SelectsTasks] = None
     """Unset, it is the benchmark's test split for eval, and its training split otherwise."""
     data: Annotated[OptionalPath, Operational] = None
@@ -54,10 +55,23 @@ class EnvSettings(Section):
     """The benchmark's own settings."""
 
 
+class AgentSettings(Section):
+    """The user's own agent, which plays each task in place of the built-in executor."""
+
+    function: str | None = None
+    """`FILE.py:NAME` of a function from a task and a briefing to an `AgentResult`."""
+    command: str | None = None
+    """A program that reads the task and the briefing as JSON, and writes its result as JSON."""
+    concurrency: Annotated[PositiveInt, Operational] = 16
+    """Episodes that the agent plays at once, in each process."""
+    timeout: Annotated[PositiveFloat, Operational] = 600
+    """Seconds for one episode. One that takes longer is an error."""
+
+
 class MemorySettings(Section):
     """The memory method: what it stores, what it retrieves, and what the curator is shown."""
 
-    method: Annotated[Name, CarriedByCurator] = "jitmem"
+    method: Annotated[NameOrCode, CarriedByCurator] = "jitmem"
     """`jitmem` curates what is retrieved, `rag` pastes it, and `none` gives nothing."""
     k: Annotated[NonNegativeInt, CarriedByCurator, ReadByMemory] = 3
     """Trajectories to retrieve. With 0, the curator is still called."""
@@ -117,6 +131,7 @@ class Config(Section):
     executor: Annotated[ExecutorSettings, DecidesPlay, SharedWithPools] = Field(
         default_factory=ExecutorSettings
     )
+    agent: Annotated[AgentSettings, DecidesPlay, SharedWithPools] = Field(default_factory=AgentSettings)
     curator: ModelSettings = Field(default_factory=ModelSettings)
     judge: Annotated[ModelSettings, SharedWithPools] = Field(default_factory=ModelSettings)
     writer: ModelSettings = Field(default_factory=ModelSettings)

@@ -40,6 +40,19 @@ class MixPart(Section):
     """Changes to `executor`. Another model inherits nothing."""
 
 
+class RewardSettings(Section):
+    """What training adds to the score. A negative weight is a cost."""
+
+    payload_tokens: float = 0
+    """The weight of each token of the briefing."""
+    executor_tokens: float = 0
+    """The weight of each input and output token of the executor, in a mean episode."""
+    steps: float = 0
+    """The weight of each step, in a mean episode."""
+    function: str | None = None
+    """`FILE.py:NAME` of a function from a briefing and its episodes to terms of your own."""
+
+
 class TrainSettings(Section):
     """How a curator is trained: the pool, the warm start, GRPO, validation and checkpoints."""
 
@@ -53,6 +66,7 @@ class TrainSettings(Section):
     """Briefings sampled for each task."""
     episodes_per_payload: PositiveInt = 1
     """A briefing's reward is the mean of this many episodes."""
+    reward: RewardSettings = Field(default_factory=RewardSettings)
     micro_batch: Annotated[PositiveInt | None, Operational] = None
     """Briefings in one pass. Unset, it is a whole group, or 1 for a model that cannot share its prompt."""
     learning_rate: PositiveFloat = 1e-6

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from jitmem.support.names import load_plugin
+from jitmem.support.user_code import names_code
 from jitmem.types import Benchmark
 
 __all__ = ["load"]
@@ -17,7 +18,9 @@ _BENCHMARKS = {
 
 
 def _factory(name: str) -> Any:
-    return load_plugin("env.name", name.lower(), _BENCHMARKS, "jitmem.benchmarks")
+    return load_plugin(
+        "env.name", name if names_code(name) else name.lower(), _BENCHMARKS, "jitmem.benchmarks"
+    )
 
 
 def load(

@@ -24,7 +24,8 @@ from jitmem.runs.resources import Resources
 from jitmem.runs.tasks import select
 from jitmem.runs.upgrades import kept_templates
 from jitmem.support.terminal import log
-from jitmem.types import Benchmark, ChatModel, Command, MemoryMethod, Role, Task
+from jitmem.support.user_code import load_code
+from jitmem.types import Agent, Benchmark, ChatModel, Command, MemoryMethod, Reward, Role, Task
 
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -44,9 +45,16 @@ class PassedObjects:
     tasks: Sequence[Task] | None = None
     memory_folder: Path | None = None
     """Where several runs read one frozen memory, its folder."""
+    agent: Agent | None = None
+    reward: Reward | None = None
 
     def functions(self) -> dict[str, object]:
-        given = {"method": self.method, "retriever": self.retriever, "rewrite": self.rewrite}
+        given: dict[str, object] = {
+            "method": self.method,
+            "retriever": self.retriever,
+            "rewrite": self.rewrite,
+        }
+        given |= {"agent": self.agent, "reward": self.reward}
         return {name: function for name, function in given.items() if function is not None}
 
     def objects(self) -> dict[str, object]:
@@ -94,6 +102,10 @@ class Setup:
             self.benchmark, self._executor(), benchmark_models, config.env.max_steps, config.executor.patience
         )
         self.pool = self._pool()
+        self.reward = passed.reward
+        """The user's own terms of the reward, whether passed or named."""
+        if self.reward is None and command == "train" and config.train.reward.function:
+            self.reward = load_code("train.reward.function", config.train.reward.function)
 
     def _models(self) -> RoleModels:
         """A passed model also serves the role that falls back on its own."""

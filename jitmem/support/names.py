@@ -6,6 +6,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from jitmem.errors import InputError
+from jitmem.support.user_code import load_code, names_code
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
@@ -14,9 +15,14 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 
 
 def load_plugin(setting: str, name: str, built_in: Mapping[str, str], group: str) -> Any:
-    """Import what `name` stands for: one of our `module:attribute` targets, or an entry point."""
+    """Import what `name` stands for: one of our own targets, an entry point, or the user's code."""
+    if names_code(name):
+        return load_code(setting, name)
     known = {point.name: point for point in entry_points(group=group)} if name not in built_in else {}
     known |= {key: EntryPoint(key, target, group) for key, target in built_in.items()}
     if name not in known:
-        raise InputError(f"{setting}={name} is unknown. Choose from: {', '.join(sorted(known))}.")
+        choices = ", ".join(sorted(known))
+        raise InputError(
+            f"{setting}={name} is unknown. Choose from: {choices}. Or name your own, as FILE.py:NAME."
+        )
     return known[name].load()

@@ -10,7 +10,7 @@ from jitmem.runs.results import Result
 from jitmem.runs.setup import PassedObjects
 from jitmem.support.extras import require
 from jitmem.train.stopping import Stop
-from jitmem.types import Benchmark, ChatModel, Role
+from jitmem.types import Agent, Benchmark, ChatModel, Reward, Role
 
 
 def require_training() -> None:
@@ -31,11 +31,14 @@ def train_curator(
     models: Mapping[Role, ChatModel] | None = None,
     retriever: Scorer | None = None,
     rewrite: Rewrite | None = None,
+    agent: Agent | None = None,
+    reward: Reward | None = None,
 ) -> Result:
     """Train `curator.model` against the frozen executor. Afterwards, use it as `hf:OUT`."""
+    passed = PassedObjects(benchmark, None, models, retriever, rewrite, agent=agent, reward=reward)
     stop = Stop(checked(config).train.max_hours)
     with stop.on_sigterm(), stop.on_ctrl_c():
-        return _train(config, PassedObjects(benchmark, None, models, retriever, rewrite), stop)
+        return _train(config, passed, stop)
 
 
 async def atrain_curator(
@@ -45,12 +48,13 @@ async def atrain_curator(
     models: Mapping[Role, ChatModel] | None = None,
     retriever: Scorer | None = None,
     rewrite: Rewrite | None = None,
+    agent: Agent | None = None,
+    reward: Reward | None = None,
 ) -> Result:
     """See `train_curator`. Cancelling it stops training, with a checkpoint."""
+    passed = PassedObjects(benchmark, None, models, retriever, rewrite, agent=agent, reward=reward)
     stop = Stop(checked(config).train.max_hours)
     try:
-        return await asyncio.to_thread(
-            _train, config, PassedObjects(benchmark, None, models, retriever, rewrite), stop
-        )
+        return await asyncio.to_thread(_train, config, passed, stop)
     finally:
         stop.request()

@@ -1,0 +1,43 @@
+"""`jitmem grid`."""
+
+from typing import Annotated
+
+import typer
+
+from jitmem.cli.estimates import show_grid_estimate
+from jitmem.cli.reporting import INCOMPLETE, Planning, Settings, reported
+from jitmem.support.aio import run_sync
+from jitmem.support.terminal import log
+
+
+def grid(
+    settings: Settings = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(help="Names of benchmarks, executors or variants, separated by commas."),
+    ] = None,
+    dry_run: Planning = False,
+) -> None:
+    """Run named variants across executors, benchmarks and seeds, and compare them."""
+    with reported():
+        from jitmem.cli.tables import say
+        from jitmem.experiments.grid.plan import plan, retirement_notices
+        from jitmem.experiments.grid.running import run_grid
+        from jitmem.experiments.grid.spec import Grid
+
+        spec = Grid(settings or ())
+        cells = plan(spec, only or ())
+        for reason in dict.fromkeys(cell.not_comparable for cell in cells if cell.not_comparable):
+            log.warning("Published figures are left out: %s.", reason)
+        if dry_run:
+            for notice in retirement_notices(cells):  # A real run gives them as it builds its models.
+                log.warning("%s", notice)
+            return show_grid_estimate(spec, cells)
+        outcome = run_sync(run_grid(spec, cells))
+        print(outcome.comparison.render())
+        for problem in outcome.problems:
+            say(f"Error: {problem}")
+        say(f"Results are in {spec.out}. See also: jitmem report {spec.out}")
+        if not outcome.comparison.complete:
+            say("INCOMPLETE: run the same command again to resume.")
+            raise typer.Exit(INCOMPLETE)

@@ -1,0 +1,66 @@
+"""The commands that read runs: compare and report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import jitmem
+from jitmem.cli.reporting import INCOMPLETE, reported
+from jitmem.errors import InputError
+from jitmem.support.files import write_text
+
+Runs = Annotated[list[Path], typer.Argument(help="Run folders, or folders of runs such as a grid's.")]
+Baseline = Annotated[
+    str | None, typer.Option(help="A run's name. Unset, it is the grid's, or the first run.")
+]
+
+
+def compare(
+    runs: Runs,
+    baseline: Baseline = None,
+    format: Annotated[
+        str | None, typer.Option(help="table, markdown, csv, latex or json. Unset, it follows --output.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option(help="Write to this file, and not to the terminal.")] = None,
+) -> None:
+    """Compare runs: means, paired differences with 95% intervals, tokens and dollars."""
+    with reported():
+        from jitmem.analysis.compare.formats import SUFFIXES, format_named
+
+        suffix = output.suffix.lower() if output else ""
+        name = format_named(format or SUFFIXES.get(suffix, "table"))
+        comparison = jitmem.compare(runs, baseline=baseline)
+        if output is None:
+            print(comparison.render(name), end="")
+        else:
+            _save(output, comparison.render(name))
+        if not comparison.complete:
+            raise typer.Exit(INCOMPLETE)
+
+
+def report(
+    runs: Runs,
+    output: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
+    baseline: Baseline = None,
+) -> None:
+    """Write one HTML file with the comparison, charts, training curves and every episode."""
+    with reported():
+        from jitmem.analysis.report.page import build_page
+        from jitmem.cli.tables import say
+
+        page, complete = build_page([run.expanduser() for run in runs], baseline)
+        _save(output, page)
+        say(f"The report is {output}" + ("" if complete else ". It holds INCOMPLETE runs."))
+        if not complete:
+            raise typer.Exit(INCOMPLETE)
+
+
+def _save(path: Path, text: str) -> None:
+    from jitmem.runs.folder import is_part_of_a_run
+
+    path = path.expanduser()
+    if path.is_dir() or is_part_of_a_run(path):
+        raise InputError(f"{path} is a folder, or a run's own file. Give --output another file name.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, text)
