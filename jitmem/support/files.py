@@ -45,6 +45,11 @@ def writing(path: Path) -> Iterator[TextIO]:
             partial.unlink()
 
 
+def write_bytes(path: Path, data: bytes) -> None:
+    with writing(path) as file:
+        file.buffer.write(data)
+
+
 def write_text(path: Path, text: str) -> None:
     with writing(path) as file:
         file.write(text)
