@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeGuard, TypeVar
 
-from jitmem.types import Command, Message, Role, Task
+from jitmem.types import Command, Message, Profile, Role, Task
 
 Hook = TypeVar("Hook")
 
@@ -103,6 +103,25 @@ class HasOperationalOptions(Protocol):
     """A benchmark with `env.options` that cannot affect results, and so may change on a resume."""
 
     operational_options: Sequence[str]
+
+
+class ChecksTasks(Protocol):
+    """A benchmark that is shown the tasks that its Envs will play, before anything is paid for."""
+
+    def check_tasks(self, split: str, tasks: Sequence[Task]) -> None:
+        """Raises InputError for a task that it could not score."""
+
+
+class HasOwnAgentProfile(Protocol):
+    """A benchmark whose profile differs where the user's own agent plays its tasks."""
+
+    def own_agent_profile(self, split: str) -> Profile: ...
+
+
+class DescribesDemonstrations(Protocol):
+    """A benchmark that says where `scripted:expert` gets its solutions. Results carry the note."""
+
+    demonstration_note: str
 
 
 class BoundsUserCalls(Protocol):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from jitmem.agent.actions import find_action, match_admissible
+from jitmem.agent.answers import read_answer
 from jitmem.agent.chat import Chat
 from jitmem.agent.lenient import find_action_leniently
 from jitmem.agent.players import Decision, ExecutorView, Player
@@ -13,7 +14,7 @@ from jitmem.errors import InputError
 from jitmem.hooks import Solvable, offers
 from jitmem.models.thinking import unclosed_thinking
 from jitmem.prompts import Prompts
-from jitmem.types import Action, ChatModel, Env, Observation, Profile, Reply, Request
+from jitmem.types import Action, ChatModel, Env, Message, Observation, Profile, Reply, Request
 
 EXPERT = "scripted:expert"
 
@@ -63,20 +64,21 @@ class ModelExecutor:
             return Chat(
                 self.model, self.prompts, code=self.settings.style == "code", lenient=self.settings.lenient
             )
+        if self.settings.style == "answer":
+            return self._answer_once
         return self._continue_transcript if self.settings.style == "transcript" else self._answer_step
 
     def _offered(self, seen: Observation) -> Sequence[str]:
         return self.profile.offered(seen.actions) if self.profile.offered else seen.actions
 
-    async def _answer_step(self, view: ExecutorView) -> Decision:
-        """The `steps` style: a fresh prompt at each step, with the last few steps as its history."""
+    def _step_prompt(self, view: ExecutorView) -> tuple[Message, ...]:
         before = [view.opening.memory_text, *(step.observation for step in view.steps)]
         first = max(len(view.steps) - self.settings.history, 0)
         history = [
             {"number": index + 1, "observation": before[index], "action": view.steps[index].action}
             for index in range(first, len(view.steps))
         ]
-        messages = self.prompts.messages(
+        return self.prompts.messages(
             "executor.j2",
             task=view.task,
             payload=view.briefing,
@@ -87,10 +89,19 @@ class ModelExecutor:
             observation=before[-1],
             actions=self._offered(view.seen),
         )
+
+    async def _answer_step(self, view: ExecutorView) -> Decision:
+        """The `steps` style: a fresh prompt at each step, with the last few steps as its history."""
         reply = await self.model.complete(
-            Request(messages, tools=view.seen.tools, stable_through=view.last_stable_text)
+            Request(self._step_prompt(view), tools=view.seen.tools, stable_through=view.last_stable_text)
         )
         return read_step(reply, view.seen.actions, lenient=self.settings.lenient)
+
+    async def _answer_once(self, view: ExecutorView) -> Decision:
+        """The `answer` style: the reply is the answer, and is held to the actions if any are offered."""
+        messages, labels = self._step_prompt(view), tuple(self._offered(view.seen))
+        reply = await self.model.complete(Request(messages, choices=labels))
+        return read_answer(reply, labels, lenient=self.settings.lenient)
 
     async def _continue_transcript(self, view: ExecutorView) -> Decision:
         """The `transcript` style: the model writes the next line of the episode so far."""

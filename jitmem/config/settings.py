@@ -42,7 +42,7 @@ class EnvSettings(Section):
     split: Annotated[str | None, SelectsTasks] = None
     """Unset, it is the benchmark's test split for eval, and its training split otherwise."""
     data: Annotated[OptionalPath, Operational] = None
-    """The data folder. Unset, it is ALFWORLD_DATA, WEBSHOP_DATA or APPWORLD_ROOT, then ~/.cache/NAME."""
+    """The data set or folder. Unset: ALFWORLD_DATA, WEBSHOP_DATA or APPWORLD_ROOT, then ~/.cache/NAME."""
     engine: Name | None = None
     """For ALFWorld, `fast` (the default) or `official`."""
     limit: Annotated[PositiveInt | None, SelectsTasks] = None

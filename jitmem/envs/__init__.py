@@ -14,6 +14,7 @@ _BENCHMARKS = {
     "webshop": "jitmem.envs.webshop.benchmark:WebShop",
     "tau2": "jitmem.envs.tau2.benchmark:Tau2",
     "appworld": "jitmem.envs.appworld.benchmark:AppWorld",
+    "dataset": "jitmem.envs.dataset.benchmark:Dataset",
 }
 
 

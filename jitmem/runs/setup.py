@@ -9,7 +9,7 @@ from jitmem.agent.episode import EpisodeSetup
 from jitmem.agent.executor import EXPERT, Executor, Expert, ModelExecutor
 from jitmem.config import Config, ModelSettings
 from jitmem.errors import InputError
-from jitmem.hooks import HasPromptLimit, offers
+from jitmem.hooks import ChecksTasks, DescribesDemonstrations, HasOwnAgentProfile, HasPromptLimit, offers
 from jitmem.memory.judge import Judge
 from jitmem.memory.methods import MethodContext, MethodFactory, Rewrite, Scorer, find_method
 from jitmem.models.card import Card, read_card
@@ -25,7 +25,7 @@ from jitmem.runs.tasks import select
 from jitmem.runs.upgrades import kept_templates
 from jitmem.support.terminal import log
 from jitmem.support.user_code import load_code
-from jitmem.types import Agent, Benchmark, ChatModel, Command, MemoryMethod, Reward, Role, Task
+from jitmem.types import Agent, Benchmark, ChatModel, Command, MemoryMethod, Profile, Reward, Role, Task
 
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -86,7 +86,7 @@ class Setup:
         self.tasks = passed.tasks or select(
             self.benchmark.tasks(config.env.split), config.env.limit, config.env.per_kind
         )
-        self.profile = self.benchmark.profile(config.env.split)
+        self.profile = self._profile(config.env.split)
         self.name = self.tasks[0].benchmark
         """The benchmark's name."""
 
@@ -106,6 +106,15 @@ class Setup:
         """The user's own terms of the reward, whether passed or named."""
         if self.reward is None and command == "train" and config.train.reward.function:
             self.reward = load_code("train.reward.function", config.train.reward.function)
+
+    def _profile(self, split: str) -> Profile:
+        """Also has the benchmark check its tasks, unless the user's own agent scores them."""
+        has_own_agent = self.passed.agent or self.config.agent.function or self.config.agent.command
+        if has_own_agent and offers(self.benchmark, HasOwnAgentProfile):
+            return self.benchmark.own_agent_profile(split)
+        if not has_own_agent and offers(self.benchmark, ChecksTasks):
+            self.benchmark.check_tasks(split, self.tasks)
+        return self.benchmark.profile(split)
 
     def _models(self) -> RoleModels:
         """A passed model also serves the role that falls back on its own."""
@@ -187,7 +196,9 @@ class Setup:
     def stand_ins(self) -> list[str]:
         """What a reader must know before taking this run's episodes for a model's work on the benchmark."""
         notes = list(self.profile.notes)
-        if self.config.executor.model == EXPERT:
+        if self.config.executor.model == EXPERT and offers(self.benchmark, DescribesDemonstrations):
+            notes.append(self.benchmark.demonstration_note)
+        elif self.config.executor.model == EXPERT:
             notes.append("These are expert demonstrations: the expert reads the game's hidden state.")
         for role in self.models.in_use:
             if self.settings[role].provider == "scripted":

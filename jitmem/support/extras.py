@@ -8,6 +8,7 @@ EXTRAS = {
     "local": ("torch", "transformers", "peft"),
     "train": ("trl", "datasets", "accelerate"),
     "vllm": ("vllm",),
+    "dataset": ("datasets",),
     "dense": ("faiss", "sentence_transformers"),
     "alfworld": ("alfworld", "textworld"),
     "webshop": ("nltk", "regex", "spacy"),

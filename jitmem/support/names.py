@@ -1,12 +1,20 @@
 """Looking names up, with a useful message when one is wrong."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from jitmem.errors import InputError
 from jitmem.support.user_code import load_code, names_code
+
+
+@lru_cache(maxsize=4096)
+def folded(key: str) -> str:
+    """isSuccess, "Is Success" and IS_SUCCESS are all is_success."""
+    return re.sub(r"[\s_-]+", "_", re.sub("(?<=[a-z])(?=[A-Z])", "_", key.strip())).lower()
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

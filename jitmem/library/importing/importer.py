@@ -13,12 +13,13 @@ from jitmem.library.importing.files.log_file import LogEntry
 from jitmem.library.importing.formats import own
 from jitmem.library.importing.formats.generic import episodes_in, flagged_label, shared_turns, understand
 from jitmem.library.importing.formats.outcomes import UNREADABLE, meaning, read_label
-from jitmem.library.importing.formats.values import folded, plain
+from jitmem.library.importing.formats.values import plain
 from jitmem.library.importing.hints import Hints
 from jitmem.library.redaction import RedactionFailed, Redactor
 from jitmem.memory.bank import DEFAULT_NAMESPACE, WAITING, Record
 from jitmem.memory.index import USER
 from jitmem.support.hashing import digest
+from jitmem.support.names import folded
 from jitmem.types import Task, Trajectory, Verdict
 
 _SAMPLE, _MOST_KINDS = 8, 50

@@ -7,8 +7,9 @@ from typing import Any
 
 from jitmem.library.importing.files.log_file import DAMAGED_TEXT, REST_OF_LINE, UNDECODED, LogEntry, LogFile
 from jitmem.library.importing.formats.messages import is_message, is_step
-from jitmem.library.importing.formats.values import MAX_CHARACTERS, TOO_DEEP, TOO_LARGE, folded
+from jitmem.library.importing.formats.values import MAX_CHARACTERS, TOO_DEEP, TOO_LARGE
 from jitmem.support.json_stream import LOOSE_SEPARATORS, BrokenArray, JsonReader, TooLarge
+from jitmem.support.names import folded
 
 _WRAPPER_NAMES = """
 simulations episodes trajectories records data results runs conversations items rows samples

@@ -13,7 +13,8 @@ from typing import Any
 from jitmem.errors import InputError
 from jitmem.library.importing.files.log_file import DAMAGED_TEXT, UNDECODED, LogEntry, LogFile
 from jitmem.library.importing.formats.messages import ACTION_KEYS, CONTENT_KEYS, ROLE_KEYS, is_message
-from jitmem.library.importing.formats.values import MAX_CHARACTERS, TOO_LARGE, as_text, first, folded, keyed
+from jitmem.library.importing.formats.values import MAX_CHARACTERS, TOO_LARGE, as_text, first, keyed
+from jitmem.support.names import folded
 
 _EPISODES = ("conversation", "episode", "trajectory", "session", "thread", "chat", "dialogue", "trace", "run")
 _EPISODE_KEYS = (*(f"{name}_id" for name in (*_EPISODES, "conv", "ticket")), *_EPISODES, "task_id", "task")

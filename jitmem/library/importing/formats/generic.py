@@ -17,8 +17,9 @@ from jitmem.library.importing.formats.messages import (
 from jitmem.library.importing.formats.outcomes import Label, find_label, read_label
 from jitmem.library.importing.formats.react import ACTION_LINE
 from jitmem.library.importing.formats.tasks import NO_TASK, TaskFinder, is_greeting, is_persona
-from jitmem.library.importing.formats.values import Reading, as_text, first, folded, keyed, unpacked
+from jitmem.library.importing.formats.values import Reading, as_text, first, keyed, unpacked
 from jitmem.library.importing.hints import Hints
+from jitmem.support.names import folded
 from jitmem.types import Step
 
 FieldPath = tuple[str, ...]

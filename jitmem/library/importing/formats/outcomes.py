@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from jitmem.library.importing.formats.values import folded
+from jitmem.support.names import folded
 
 _FLAGS = ("success", "is_success", "successful", "succeeded", "won", "solved", "passed", "resolved")
 _NAMES = (*_FLAGS, "correct", "is_correct", "outcome", "reward", "final_reward", "score", "final_score")

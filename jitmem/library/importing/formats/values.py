@@ -1,13 +1,12 @@
 """JSON values from other people: their limits, and their keys in any letter case."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from jitmem.errors import InputError
+from jitmem.support.names import folded
 from jitmem.types import Step
 
 MAX_CHARACTERS, MAX_DEPTH = 8_000_000, 64
@@ -51,12 +50,6 @@ def plain(value: Any) -> Any:
         return copy(part.decode(errors="replace") if isinstance(part, bytes) else str(part), depth)
 
     return copy(value, 0)
-
-
-@lru_cache(maxsize=4096)
-def folded(key: str) -> str:
-    """isSuccess, "Is Success" and IS_SUCCESS are all is_success."""
-    return re.sub(r"[\s_-]+", "_", re.sub("(?<=[a-z])(?=[A-Z])", "_", key.strip())).lower()
 
 
 def keyed(value: Any) -> dict[str, Any]:

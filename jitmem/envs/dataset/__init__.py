@@ -1,0 +1,1 @@
+"""The user's own tasks, from a table or a hub data set."""

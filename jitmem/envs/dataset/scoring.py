@@ -1,0 +1,188 @@
+"""Scoring the executor's answer: as text, as one of the labels, as a number, or by the user's function."""
+
+import asyncio
+import inspect
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Protocol, SupportsFloat
+
+from jitmem.envs.dataset.options import Options
+from jitmem.envs.dataset.rows import Row, as_text
+from jitmem.errors import InputError, JitmemError
+from jitmem.support.hashing import sha256
+from jitmem.support.user_code import describe_crash, load_code, names_code
+from jitmem.types import Outcome, Task
+
+MAX_LABELS = 1000
+
+_DECORATION = " \t\n`*'\"“”"
+_NUMBER = re.compile(
+    r"(?<![\w.])-?(?:\d{1,50}/0{0,9}[1-9]\d{0,49}|(?:\d{1,3}(?:,\d{3}){1,16}(?!\d)|\d{1,50}|(?=\.\d))"
+    r"(?:\.\d{1,50})?(?:[eE][-+]?\d{1,3})?)(?!\d)"
+)
+_CURRENCY = re.compile(r"\\?[$€£]")
+
+
+class Scorer(Protocol):
+    """One way of scoring."""
+
+    labels: Sequence[str]
+    """What the executor chooses among, if it does."""
+    code_hash: str
+    """Changes when the user's code does."""
+
+    def problem(self, task: Task) -> str | None:
+        """Why this task cannot be scored, and the fix."""
+
+    async def score(self, task: Task, given: str) -> Outcome: ...
+
+
+def accepted(answer: object) -> list[str]:
+    """A row's answer as text. A list holds several, of which any is right."""
+    texts = map(as_text, answer if isinstance(answer, list) else [answer])
+    return [text for text in texts if text]
+
+
+def plain(text: str) -> str:
+    """Letter case, spacing, quotation marks and a last full stop do not make an answer another one."""
+    bare = text.strip(_DECORATION).removesuffix(".").strip(_DECORATION) or text
+    return " ".join(unicodedata.normalize("NFC", as_text(bare)).casefold().split())
+
+
+def _outcome(right: bool) -> Outcome:
+    return Outcome(float(right), right)
+
+
+class Exact:
+    """The answer must be the row's, but for what `plain` ignores."""
+
+    labels: Sequence[str] = ()
+    code_hash = ""
+
+    def problem(self, task: Task) -> str | None:
+        if accepted(task.data.get("answer")):
+            return None
+        return (
+            "has no answer. Fill it in, or name its column with env.options.columns.answer=NAME. "
+            "Rows need none with agent.function, or with a function in env.options.score."
+        )
+
+    async def score(self, task: Task, given: str) -> Outcome:
+        return _outcome(plain(given) in map(plain, accepted(task.data["answer"])))
+
+
+class Choice(Exact):
+    """The executor is offered the labels, and must choose the row's."""
+
+    def __init__(self, labels: Sequence[str], rows: Sequence[Row]) -> None:
+        spellings = Counter(
+            accepted(list(labels)) or [text for row in rows for text in accepted(row.data.get("answer"))]
+        )
+        self._by_plain: dict[str, str] = {}
+        for spelling in sorted(spellings, key=lambda text: (-spellings[text], text)):
+            self._by_plain.setdefault(plain(spelling), spelling)
+        if len(self._by_plain) > MAX_LABELS:
+            raise InputError(
+                f"There are {len(self._by_plain):,} different answers, and env.options.score=choice takes up "
+                f"to {MAX_LABELS:,}. Check the answer's column, or choose env.options.score=exact."
+            )
+        self.labels = [self._by_plain[key] for key in sorted(self._by_plain)]
+
+    def problem(self, task: Task) -> str | None:
+        for answer in accepted(task.data.get("answer")):
+            if plain(answer) not in self._by_plain:
+                return f"has the answer {answer[:80]!r}, which is not in env.options.labels. Correct one."
+        return super().problem(task)
+
+
+def read_number(text: str) -> Fraction | None:
+    """The number that a one-line answer opens with, as in "12 apples (3 x 4)", or else the last one."""
+    text = _CURRENCY.sub("", text.replace("\N{MINUS SIGN}", "-")).strip(_DECORATION)
+    numbers = list(_NUMBER.finditer(text))
+    if not numbers:
+        return None
+    opens = numbers[0].start() == 0 and "\n" not in text and "=" not in text
+    return Fraction(numbers[0 if opens else -1][0].replace(",", ""))
+
+
+class Number(Exact):
+    """The number in the answer must lie within a tolerance of the row's."""
+
+    def __init__(self, tolerance: float) -> None:
+        self._tolerance = Fraction(str(tolerance))
+
+    def problem(self, task: Task) -> str | None:
+        for answer in accepted(task.data.get("answer")):
+            # 1,234 is a thousand times as much in one country as in another.
+            if "," in answer or not _NUMBER.fullmatch(answer):
+                return (
+                    f"has the answer {answer[:80]!r}. Write a number such as 1234.5, with no comma or unit."
+                )
+        return super().problem(task)
+
+    async def score(self, task: Task, given: str) -> Outcome:
+        number = read_number(given)
+        answers = map(Fraction, accepted(task.data["answer"]))
+        if number is None:
+            return _outcome(False)
+        return _outcome(any(abs(number - answer) <= self._tolerance for answer in answers))
+
+
+class OwnFunction:
+    """The user's function of a task and an answer. If it fails, the episode is an error and not a loss."""
+
+    labels: Sequence[str] = ()
+
+    def __init__(self, reference: str, timeout: float) -> None:
+        self._name, self._timeout = f"env.options.score={reference}", timeout
+        self._function = load_code("env.options.score", reference)
+        try:
+            inspect.signature(self._function).bind("task", "answer")
+        except (TypeError, ValueError):
+            raise InputError(f"{self._name} must be a function that takes (task, answer).") from None
+        file = getattr(inspect.getmodule(self._function), "__file__", None)
+        self.code_hash = sha256(Path(file)) if file else ""
+
+    def problem(self, task: Task) -> str | None:
+        return None
+
+    async def score(self, task: Task, given: str) -> Outcome:
+        try:
+            async with asyncio.timeout(self._timeout):
+                result = await self._call(task, given)
+        except TimeoutError:
+            raise JitmemError(f"{self._name} took over env.options.timeout={self._timeout:g} s.") from None
+        if isinstance(result, Outcome):
+            return result
+        if not isinstance(result, SupportsFloat) or not math.isfinite(result):
+            raise JitmemError(f"{self._name} returned {result!r:.80}. Return a number, a bool or an Outcome.")
+        return Outcome(float(result), float(result) >= 1)
+
+    async def _call(self, task: Task, given: str) -> Any:
+        try:
+            result = await asyncio.to_thread(self._function, task, given)
+            return await result if inspect.isawaitable(result) else result
+        except (Exception, SystemExit) as error:
+            raise JitmemError(f"{self._name} failed. {describe_crash(error)}") from error
+
+
+def make_scorer(options: Options, rows: Sequence[Row]) -> Scorer:
+    if options.labels and options.score != "choice":
+        raise InputError("env.options.labels is for env.options.score=choice. Set that, or remove them.")
+    if names_code(options.score):
+        return OwnFunction(options.score, options.timeout)
+    if options.score == "choice":
+        return Choice(options.labels, rows)
+    if options.score == "number":
+        return Number(options.tolerance)
+    if options.score == "exact":
+        return Exact()
+    raise InputError(
+        f"env.options.score={options.score} is unknown. Choose from: exact, choice, number. "
+        "Or name your own function, as FILE.py:NAME."
+    )
