@@ -51,6 +51,14 @@ class RewardSettings(Section):
     """The weight of each step, in a mean episode."""
     function: str | None = None
     """`FILE.py:NAME` of a function from a briefing and its episodes to terms of your own."""
+    concurrency: Annotated[PositiveInt, Operational] = 16
+    """Calls of that function at once, in each process."""
+    timeout: Annotated[PositiveFloat, Operational] = 120
+    """Seconds for one call of that function. One that takes longer is an error."""
+
+    @property
+    def adds_terms(self) -> bool:
+        return bool(self.payload_tokens or self.executor_tokens or self.steps or self.function)
 
 
 class TrainSettings(Section):

@@ -18,6 +18,7 @@ from jitmem.runs.tasks import shuffled
 from jitmem.support.aio import LoopThread
 from jitmem.support.hashing import derive_seed
 from jitmem.train.mix import part_config
+from jitmem.train.reward_terms import RewardRule
 from jitmem.types import ChatModel, Observation, Role, Task, Usage
 
 
@@ -38,8 +39,10 @@ class Opening:
 class TrainingSet:
     """One benchmark with one executor. `name` is its key in `train.mix`, and empty for the run's own."""
 
-    def __init__(self, name: str, weight: float, setup: Setup, kept_out: set[tuple[str, str, str]]) -> None:
-        self.name, self.weight, self.setup = name, weight, setup
+    def __init__(
+        self, name: str, weight: float, setup: Setup, kept_out: set[tuple[str, str, str]], reward: RewardRule
+    ) -> None:
+        self.name, self.weight, self.setup, self.reward = name, weight, setup, reward
         self._settings = setup.config.train
         self.curator = local_curator(setup)
         bank_setting = f"train.mix.{name}.bank" if name else "train.bank"
@@ -127,9 +130,10 @@ def open_training_sets(main: Setup, loop_thread: LoopThread, stack: ExitStack) -
         setups[name] = _setup_of_part(main, name)
         stack.callback(close, setups[name])
     kept_out = {task.key for setup in setups.values() for task in held_out(setup.tasks, settings)}
+    reward = RewardRule(settings.reward, main.reward)
     training_sets = []
     for name, setup in setups.items():
-        training_set = TrainingSet(name, settings.mix[name].weight if name else 1, setup, kept_out)
+        training_set = TrainingSet(name, settings.mix[name].weight if name else 1, setup, kept_out, reward)
         stack.callback(training_set.close)
         training_sets.append(training_set)
     return training_sets

@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,9 @@ ADAPTER = "adapter"
 _VALIDATION = "validation.json"
 _PRIVATE = re.compile(r"(token|key|secret|password|url|host)$", re.IGNORECASE)
 """Names in train.trl whose values do not belong in a model card, which may be published."""
+
+Standing = Mapping[str, float]
+"""How a curator did in a validation: its `score`, and its `reward` if the user added terms."""
 
 
 def merged(weights: Weights) -> Any:
@@ -65,10 +68,12 @@ class Exporter:
             notes=list(dict.fromkeys(note for card in cards for note in card.notes)),
         )
 
-    def save(self, name: str, step: int, write: Callable[[str], object], score: float | None = None) -> None:
+    def save(
+        self, name: str, step: int, write: Callable[[str], object], standing: Standing | None = None
+    ) -> None:
         with staged(self._out / name) as folder:
             write(str(folder))
-            on_first(lambda: self._describe(folder, step, score))
+            on_first(lambda: self._describe(folder, step, standing))
 
     def save_merged(self, name: str, weights: Weights) -> None:
         """Of weights that GRPO has not trained."""
@@ -79,12 +84,17 @@ class Exporter:
         self.save(name, 0, write)
 
     def save_with_adapter(
-        self, name: str, step: int, write: Callable[[str], object], base: Weights, score: float | None = None
+        self,
+        name: str,
+        step: int,
+        write: Callable[[str], object],
+        base: Weights,
+        standing: Standing | None = None,
     ) -> None:
         """A plain model, and inside it the adapter that `write` saves: 16 bits lose much of a merged one."""
 
         def merge(adapter: Path) -> None:
-            self._describe(adapter, step, score)
+            self._describe(adapter, step, standing)
             merged(Weights(str(adapter), base)).save_pretrained(adapter.parent)
 
         def write_both(folder: str) -> None:
@@ -92,12 +102,13 @@ class Exporter:
             write(str(adapter))
             on_first(lambda: merge(adapter))
 
-        self.save(name, step, write_both, score)
+        self.save(name, step, write_both, standing)
 
-    def keep_if_best(self, write: Callable[[str], object], step: int, score: float) -> None:
+    def keep_if_best(self, write: Callable[[str], object], step: int, standing: Standing) -> None:
         best = on_first(lambda: best_validation(self._out))
-        if best is None or score > best["score"]:
-            self.save(BEST, step, write, score)
+        measure = "reward" if "reward" in standing else "score"
+        if best is None or standing[measure] > best[measure]:
+            self.save(BEST, step, write, standing)
 
     def merge_best(self, start: Weights) -> None:
         best, folder = on_first(lambda: best_validation(self._out)), self._out / BEST
@@ -106,13 +117,15 @@ class Exporter:
             on_first(lambda: shutil.copytree(folder, adapter))
 
         if best and on_first((folder / "adapter_config.json").exists):
-            self.save_with_adapter(BEST, best["step"], copy, start, best["score"])
+            self.save_with_adapter(BEST, best["step"], copy, start, best)
 
-    def _describe(self, folder: Path, step: int, score: float | None) -> None:
+    def _describe(self, folder: Path, step: int, standing: Standing | None) -> None:
         self._base.tokenizer().save_pretrained(folder)
-        write_text(folder / "README.md", self._model_card(self.card(step), score))
-        if score is not None:
-            write_json(folder / _VALIDATION, {"step": step, "score": score})
+        write_text(
+            folder / "README.md", self._model_card(self.card(step), standing["score"] if standing else None)
+        )
+        if standing:
+            write_json(folder / _VALIDATION, {"step": step, **standing})
         self.card(step).write(folder)
 
     def _model_card(self, card: Card, score: float | None) -> str:

@@ -12,6 +12,7 @@ from jitmem.train.context import TrainingContext
 from jitmem.train.data import TrainingSet, open_training_sets, schedule
 from jitmem.train.protocols import Policy, Step, TrainableMethod
 from jitmem.train.reward import Rollout
+from jitmem.train.reward_terms import RewardRule
 from jitmem.train.skillos.training import TrainableSkillOS
 from jitmem.train.step import begin_step
 from jitmem.train.validation import validate
@@ -35,6 +36,7 @@ class TrainableJitMem:
     def check(config: Config, *, taught: bool) -> None:
         if taught and not config.train.warm_start_examples:
             raise InputError("A teacher is only for the warm start. Set train.warm_start_examples.")
+        RewardRule.named_by(config.train.reward)  # `launch` asks here, before it pays for a pool.
 
     def begin_step(self, context: TrainingContext, number: int, policy: Policy) -> Step:
         return begin_step(context, self._schedule, number, policy)

@@ -1,11 +1,13 @@
 """metrics.jsonl: a row for each step and each validation."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from jitmem.config import TrainSettings
@@ -15,13 +17,13 @@ from jitmem.support.files import write_text
 from jitmem.train.reward import Rollout
 from jitmem.train.shares import shares_of
 from jitmem.train.unrecorded import UnrecordedCalls
-from jitmem.types import Usage
+from jitmem.types import Outcome, Usage
 
 
 def describe(rollouts: Sequence[Rollout]) -> dict[str, Any]:
     episodes = [episode for rollout in rollouts for episode in rollout.episodes]
     outcomes = [episode.outcome for episode in episodes if episode.outcome]
-    figures = {
+    return {
         "scored": len(outcomes),
         "errored": len(episodes) - len(outcomes),
         "score": mean(outcome.score for outcome in outcomes),
@@ -30,10 +32,30 @@ def describe(rollouts: Sequence[Rollout]) -> dict[str, Any]:
         "stop_reasons": dict(Counter(episode.stop_reason.value for episode in episodes)),
         "replies": shares_of(rollouts),
         "sample_payload": rollouts[0].briefing,
+        "metrics": _mean_metrics(outcomes),
     }
-    all_terms = [rollout.terms for rollout in rollouts if rollout.terms]
-    if all_terms:
-        figures["terms"] = {name: mean(terms[name] for terms in all_terms) for name in all_terms[0]}
+
+
+def _mean_metrics(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    """The benchmark's own figures, each over the episodes that gave a number for it."""
+    by_name: dict[str, list[float]] = {}
+    for outcome in outcomes:
+        for name, value in outcome.metrics.items():
+            if math.isfinite(value):
+                by_name.setdefault(str(name), []).append(value)
+    return {name: fmean(values) for name, values in sorted(by_name.items())}
+
+
+def describe_rewarded(rollouts: Sequence[Rollout]) -> dict[str, Any]:
+    """The figures of a step or a validation: those of its episodes, and those of its briefings."""
+    rewarded = [rollout for rollout in rollouts if rollout.reward is not None]
+    figures = describe(rollouts) | {
+        "reward": mean(rollout.reward for rollout in rollouts if rollout.reward is not None),
+        "unscored_briefings": len(rollouts) - len(rewarded),
+    }
+    if names := dict.fromkeys(name for rollout in rewarded for name in rollout.terms):
+        # A term that a briefing lacks added nothing to its reward.
+        figures["terms"] = {name: mean(rollout.terms.get(name, 0) for rollout in rewarded) for name in names}
     return figures
 
 
@@ -44,7 +66,7 @@ def describe_mix(rollouts: Sequence[Rollout], settings: TrainSettings) -> dict[s
     by_set: dict[str, list[Rollout]] = {}
     for rollout in rollouts:
         by_set.setdefault(rollout.set_name, []).append(rollout)
-    return {"mix": {name or "main": describe(played) for name, played in by_set.items()}}
+    return {"mix": {name or "main": describe_rewarded(played) for name, played in by_set.items()}}
 
 
 def usage_of(rollouts: Sequence[Rollout]) -> dict[str, Usage]:
@@ -53,7 +75,7 @@ def usage_of(rollouts: Sequence[Rollout]) -> dict[str, Usage]:
 
 def tied_share(rollouts: Sequence[Rollout], group_size: int) -> float:
     """The share of groups whose rewards are all equal, and so teach nothing."""
-    rewards = [rollout.score for rollout in rollouts]
+    rewards = [rollout.reward for rollout in rollouts]
     groups = [rewards[start : start + group_size] for start in range(0, len(rewards), group_size)]
     return sum(len(set(group) - {None}) < 2 for group in groups) / len(groups)
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 from transformers import TrainerCallback
@@ -13,10 +14,11 @@ from jitmem.config import flatten
 from jitmem.support.terminal import Bar, log
 from jitmem.train.context import TrainingContext
 from jitmem.train.export import Exporter
-from jitmem.train.metrics import describe, describe_mix, tied_share, usage_of
+from jitmem.train.metrics import describe_mix, describe_rewarded, tied_share, usage_of
 from jitmem.train.protocols import TrainableMethod
 from jitmem.train.ranks import rank, together
 from jitmem.train.refresh import refresh_banks
+from jitmem.train.rollouts import keep_step, keep_validation
 from jitmem.train.summary import TrainingSummary
 from jitmem.train.trl.trainer import CuratorTrainer
 
@@ -40,6 +42,9 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         self._exporter, self._summary, self._bar = exporter, summary, bar
         self._check_budget = check_budget
         self._settings, self._metrics = context.settings, context.metrics
+        setup = method.setups[""]
+        self._out = setup.out
+        self._has_own_reward = self._settings.reward.adds_terms or setup.reward is not None
         self._warned: set[str] = set()
         self._beginnings: list[float] = []
 
@@ -67,16 +72,19 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
             return
         self._context.stopwatch.lap("update")
         rollouts = self._trainer.current_step.rollouts()
-        ours = describe(rollouts) | describe_mix(rollouts, self._settings)
+        if rank() == 0:  # Before the row of metrics.jsonl, so that no row is without its rollouts.
+            advantages = self._trainer.current_advantages
+            keep_step(self._out, state.global_step, rollouts, advantages, self._settings.group_size)
+        ours = describe_rewarded(rollouts) | describe_mix(rollouts, self._settings)
         ours["tied_groups"] = tied_share(rollouts, self._settings.group_size)
         ours["payload_tokens"] = logs["completions/mean_length"]
         ours["seconds"] = self._context.stopwatch.take()
         from_trl = {name: logs.get(name) for name in _FROM_TRL}
         self._metrics.add("step", state.global_step, usage_of(rollouts), **ours, **from_trl)
-        self._report("", ours)
+        self._report("", ours | {"reward": None})  # TRL has reported the reward.
         if state.is_world_process_zero:
             self._warn()
-        self._bar.advance(note=f"reward {ours['score']:.2f}, tied groups {ours['tied_groups']:.0%}")
+        self._bar.advance(note=f"reward {ours['reward']:.2f}, tied groups {ours['tied_groups']:.0%}")
         self._validate_if_due(state.global_step)
 
     def _report(self, prefix: str, figures: dict[str, Any]) -> None:
@@ -98,10 +106,17 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         rollouts = self._method.validate(self._context, step, self._trainer)
         if not rollouts:
             return
-        figures = describe(rollouts) | describe_mix(rollouts, self._settings)
+        if rank() == 0:
+            keep_validation(self._out, step, rollouts)
+        figures = describe_rewarded(rollouts) | describe_mix(rollouts, self._settings)
+        figures["payload_tokens"] = fmean(rollout.tokens for rollout in rollouts) / (self._method.turns or 1)
+        standing = {"score": figures["score"]}
+        if self._has_own_reward:
+            standing["reward"] = figures["reward"]
         if step > 0:
-            self._exporter.keep_if_best(self._trainer.save_model, step, figures["score"])
+            self._exporter.keep_if_best(self._trainer.save_model, step, standing)
         self._metrics.add("validation", step, usage_of(rollouts), **figures)
         self._report("eval_", figures)
         if rank() == 0:
-            log.info("Step %d: the held-out tasks score %.3f.", step, figures["score"])
+            reward = f", for a reward of {figures['reward']:.3f}" if self._has_own_reward else ""
+            log.info("Step %d: the held-out tasks score %.3f%s.", step, figures["score"], reward)

@@ -33,7 +33,7 @@ def refresh_banks(
             bar.advance(0, f"rebuilding the bank, at task {start} of {len(tasks)}")
             together(partial(context.stop.check, needing=needing))
             batch, key = tasks[start : start + size], (training_set.name, batch_id)
-            rollouts = play_once(context, batch, step, policy, key=key, episode=episode)
+            rollouts = play_once(context, batch, step, policy, key=key, episode=episode, is_rewarded=False)
             context.metrics.add("bank", step, usage_of(rollouts), **describe(rollouts))
             on_first(partial(_learn, context, training_set, step, batch_id, rollouts))
             needing = 0

@@ -1,14 +1,21 @@
-"""The reward: the frozen executor plays each sampled briefing, and the benchmark scores the episode."""
+"""The reward: the frozen executor plays each sampled briefing, and the benchmark scores the episode.
+
+reward_terms.py has what `train.reward` adds to that score.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from math import fsum
 
 from jitmem.agent.episode import play_episode
+from jitmem.errors import InputError, Outage
 from jitmem.models.counting import add_usage
 from jitmem.models.local.model import LocalModel
 from jitmem.runs.results import mean
 from jitmem.support.aio import gather
+from jitmem.support.files import storable
 from jitmem.train.data import Opening, TrainingSet
+from jitmem.train.reward_terms import UnknownTokens
 from jitmem.train.unrecorded import executor_counted_as
 from jitmem.types import Episode, Payload, Role, StopReason, Task, Usage
 
@@ -23,6 +30,8 @@ class Example:
     retrieved: Payload
     """The briefing, but for its text."""
     opening: Opening
+    step: int
+    """Its bank is the one that is in use once so many updates are done."""
 
 
 @dataclass(frozen=True)
@@ -33,18 +42,26 @@ class Sample:
     numbers: range
     """One for each of its episodes, which gives that episode seeds of its own."""
     tokens: list[int]
+    is_rewarded: bool = True
+    """False where only its episodes are wanted, as for a new bank."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Rollout:
     """A briefing, and how it did. Ranks send these to each other."""
 
-    set_name: str
+    set_name: str = ""
+    task: Task
+    retrieved: Payload = field(default_factory=Payload)
     briefing: str
+    tokens: int
+    """How many the curator sampled."""
     episodes: list[Episode]
     usage: dict[str, Usage]
-    terms: Mapping[str, float] | None = None
-    """Where the reward is more than the episodes' score: its parts, and their weighted sum as `reward`."""
+    reward: float | None = None
+    """What GRPO trains on. None leaves the briefing unscored, and out of the update."""
+    terms: Mapping[str, float] = field(default_factory=dict)
+    """The parts of the reward, where it is more than the score."""
     failure: str | None = None
     """An error that leaves all of it unscored."""
     is_curated: bool = False
@@ -52,17 +69,13 @@ class Rollout:
 
     @property
     def score(self) -> float | None:
-        """The reward. An episode that ended in an error has no outcome, and is left out."""
-        if self.terms:
-            return self.terms["reward"]
-        if self.failure:
-            return None
+        """The benchmark's. An episode that ended in an error has no outcome, and is left out."""
         return mean(episode.outcome.score for episode in self.episodes if episode.outcome)
 
     @property
     def errors(self) -> list[str]:
         errors = [episode.error for episode in self.episodes if episode.error]
-        return [self.failure] if self.failure and not errors else errors
+        return [self.failure, *errors] if self.failure else errors
 
     @property
     def episodes_lost(self) -> int:
@@ -70,8 +83,24 @@ class Rollout:
 
 
 async def play(samples: Sequence[Sample]) -> list[Rollout]:
-    """All at once: no episode waits for another."""
-    return await gather(map(_play, samples))
+    """All at once: no episode waits for another, and a reward waits only for its own episodes."""
+    return await gather(map(_play_and_reward, samples))
+
+
+async def _play_and_reward(sample: Sample) -> Rollout:
+    example, rollout = sample.example, await _play(sample)
+    scored = [episode for episode in rollout.episodes if episode.outcome]
+    if not scored or not sample.is_rewarded:
+        return rollout
+    rule = example.training_set.reward
+    try:
+        terms = await rule.terms(rollout.briefing, rollout.tokens, example.task, scored)
+    except Outage as error:
+        # From the start, it is a mistake in the settings. Later it is a stray, not worth the run so far.
+        if isinstance(error, UnknownTokens) and example.step <= 0:
+            raise InputError(f"{error} Then choose another out.") from None
+        return replace(rollout, failure=storable(str(error)))
+    return replace(rollout, reward=fsum(terms.values()) if terms else rollout.score, terms=terms)
 
 
 async def _play(sample: Sample) -> Rollout:
@@ -90,8 +119,16 @@ async def _play(sample: Sample) -> Rollout:
         )
     episodes = [unscored_if_spoiled(episode) for episode in played]
     spent = add_usage(example.opening.usage, *(episode.usage for episode in episodes))
-    usage = add_usage(by_executor(spent, set_name), {"curator": sampling})
-    return Rollout(set_name, text, episodes, usage, is_curated=True)
+    return Rollout(
+        set_name=set_name,
+        task=replace(example.opening.describe(example.task), data={}),
+        retrieved=example.retrieved,
+        briefing=text,
+        tokens=len(sample.tokens),
+        episodes=episodes,
+        usage=add_usage(by_executor(spent, set_name), {"curator": sampling}),
+        is_curated=True,
+    )
 
 
 def read_reply(curator: LocalModel, prompt: list[int], tokens: list[int]) -> tuple[str, Usage]:

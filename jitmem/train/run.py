@@ -17,6 +17,7 @@ from jitmem.models.local.weights import Weights
 from jitmem.models.spending import Allowance
 from jitmem.runs.lifecycle import Lifecycle
 from jitmem.runs.results import Result
+from jitmem.runs.rollouts import discard_after
 from jitmem.runs.setup import PassedObjects, Setup
 from jitmem.support.aio import LoopThread
 from jitmem.support.processes import world_size
@@ -111,7 +112,7 @@ class Training:
         problem: JitmemError | None = None
         try:
             if not on_first((self._out / TRAINED_MODEL).exists):
-                self._metrics.rewind(step_of(latest_checkpoint(self._checkpoints)))
+                self._rewind()
                 with self._unrecorded.listening():
                     self._metrics.add("overhead", 0, self._check_models() if lifecycle.resuming else checks)
                     on_first(self._open_hub)
@@ -129,6 +130,12 @@ class Training:
         if rank() > 0:
             summary["rank"] = rank()
         return lifecycle.end(summary, self._summary.overhead())
+
+    def _rewind(self) -> None:
+        """The steps since the last checkpoint will be repeated."""
+        step = step_of(latest_checkpoint(self._checkpoints))
+        self._metrics.rewind(step)
+        on_first(partial(discard_after, self._out, step))
 
     def _check_models(self) -> dict[str, Usage]:
         """What the checks of all the ranks used."""

@@ -60,8 +60,9 @@ class BriefingStep:
     playing: Future[list[Rollout]]
 
     def rewards(self) -> list[float | None]:
-        # 4. Reward: the mean score of a briefing's episodes. It is None if they all ended in errors.
-        return [rollout.score for rollout in self._rollouts_by_rank[rank()]]
+        # 4. Reward: the mean score of a briefing's episodes, plus the terms of train.reward.
+        #    It is None if the episodes all ended in errors, or a term did.
+        return [rollout.reward for rollout in self._rollouts_by_rank[rank()]]
 
     # TRL does the rest, on `completions` and `rewards()`. trl/trainer.py hands them over, and recipe.py
     # holds the arguments that make its loss the paper's.
@@ -106,7 +107,7 @@ def build_example(training_set: TrainingSet, task: Task, step: int, opening: Ope
     method, described = training_set.method(step), opening.describe(task)
     records = method.index.search(described, method.k)
     messages, retrieved = method.curator.prompt(described, records)
-    return Example(training_set, task, training_set.curator.encode(messages), retrieved, opening)
+    return Example(training_set, task, training_set.curator.encode(messages), retrieved, opening, step)
 
 
 def check_errors(context: TrainingContext, rollouts: Sequence[Rollout], step: int) -> None:

@@ -22,7 +22,7 @@ from jitmem.types import Usage
 _TIED_STEPS = 5
 _TIED = (
     f"For {_TIED_STEPS} steps in a row, every group's rewards were tied, so the curator learnt nothing. "
-    "If the payloads in metrics.jsonl have stopped varying, lower train.learning_rate. "
+    "If the briefings in rollouts/ have stopped varying, lower train.learning_rate. "
     "Otherwise the tasks are too easy or too hard for this executor: change env.max_steps."
 )
 _STALE = (
@@ -73,8 +73,8 @@ class TrainingSummary:
     ) -> dict[str, Any]:
         """Of summary.json. `episodes_each` is the number of episodes in one rollout."""
         steps, settings, model = self._metrics.rows("step"), self._settings, self._out / TRAINED_MODEL
-        names = ("step", "scored", "errored", "success_rate", "score")
-        validations = [{name: row[name] for name in names} for row in self._metrics.rows("validation")]
+        validations = [_validation(row) for row in self._metrics.rows("validation")]
+        last = validations[-1] if validations else {}
         if (model / ADAPTER).exists():
             notes = [*notes, _LOAD_THE_ADAPTER]
         return {
@@ -87,8 +87,10 @@ class TrainingSummary:
             "planned": settings.steps * settings.tasks_per_step * settings.group_size * episodes_each,
             "scored": sum(row["scored"] for row in steps),
             "errored": sum(row["errored"] for row in steps),
-            "success_rate": validations[-1]["success_rate"] if validations else None,
-            "score": validations[-1]["score"] if validations else None,
+            "success_rate": last.get("success_rate"),
+            "score": last.get("score"),
+            "reward": last.get("reward"),
+            "metrics": last.get("metrics", {}),
             "validations": validations,
             BEST: best_validation(self._out),
             "seconds": self._metrics.seconds(),
@@ -98,6 +100,17 @@ class TrainingSummary:
             "warnings": self.warnings(),
             "errors": [str(problem)] if problem else [],
         }
+
+
+def _validation(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row of the first release has no `reward`. There it was the score, or one of SkillOS's `terms`."""
+    terms = row.get("terms", {})
+    return {
+        **{name: row[name] for name in ("step", "scored", "errored", "success_rate", "score")},
+        "reward": row.get("reward", terms.get("reward", row["score"])),
+        "terms": terms,
+        "metrics": row.get("metrics", {}),
+    }
 
 
 def _why_stopped(problem: JitmemError | None) -> str | None:

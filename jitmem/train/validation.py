@@ -32,6 +32,7 @@ def play_once(
     *,
     key: Sequence[object],
     episode: int,
+    is_rewarded: bool = True,
 ) -> list[Rollout]:
     """With the bank that the last update trained on. `key` seeds the briefings, and `episode` the play."""
     share, wanted = padded_share(tasks)
@@ -39,7 +40,7 @@ def play_once(
     policy.reseed(*key)
     briefings = policy.write([example.prompt for example in examples])
     samples = [
-        Sample(example, range(episode, episode + 1), briefing.tokens)
+        Sample(example, range(episode, episode + 1), briefing.tokens, is_rewarded)
         for example, briefing in zip(examples, briefings, strict=True)
     ]
     rollouts = from_all(lambda: context.wait(reward.play(samples[:wanted])))

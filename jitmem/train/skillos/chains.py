@@ -187,10 +187,16 @@ class Chain:
 
     def rollout(self) -> Rollout:
         shown = "\n\n".join(skill.markdown for skill in self.repository.skills.values())
-        usage = {str(role): used for role, used in self.usage.items()}
+        played = Rollout(
+            task=self.episodes[0].trajectory.task,
+            briefing=shown,
+            tokens=sum(len(reply.tokens) for reply in self.replies),
+            episodes=self.episodes,
+            usage={str(role): used for role, used in self.usage.items()},
+        )
         if self.error:
-            return Rollout("", shown, self.episodes, usage, failure=self.error)
+            return replace(played, failure=self.error)
         successes = [episode.outcome is not None and episode.outcome.success for episode in self.episodes]
         terms = reward_terms(successes, self.edits)
         terms["reward"] = reward(terms, self.data.method.options)
-        return Rollout("", shown, self.episodes, usage, terms)
+        return replace(played, reward=terms["reward"], terms=terms)

@@ -18,6 +18,11 @@ from jitmem.train.skillos.chains import Chain, SkillTrainingSet
 from jitmem.train.step import check_errors
 from jitmem.train.validation import VALIDATION_EPISODE
 
+_OWN_REWARD = (
+    "SkillOS rewards a whole chain of edits and not one briefing, so it has terms of its own: "
+    "memory.options.calls_weight, content_weight and compression_weight."
+)
+
 
 @dataclass(frozen=True)
 class ChainStep:
@@ -44,6 +49,8 @@ class TrainableSkillOS:
     training_sets: Sequence[TrainingSet] = ()
 
     def __init__(self, setup: Setup, loop_thread: LoopThread, stack: ExitStack) -> None:
+        if setup.reward is not None:
+            raise InputError(f"{_OWN_REWARD} Remove reward=.")
         self._data = SkillTrainingSet(setup)
         stack.callback(self._data.method.close)
         self.setups: Mapping[str, Setup] = {"": setup}
@@ -65,6 +72,8 @@ class TrainableSkillOS:
         }
         if given := [name for name, value in unused.items() if value]:
             raise InputError(f"SkillOS trains curator.model from an empty repository. Remove {given[0]}.")
+        if train.reward.adds_terms:
+            raise InputError(f"{_OWN_REWARD} Remove train.reward.")
 
     def begin_step(self, context: TrainingContext, number: int, policy: Policy) -> Step:
         size = context.settings.group_size
@@ -89,7 +98,7 @@ class TrainableSkillOS:
             rivals = chains[first : first + size]
             for position in range(len(rivals[0].tasks)):
                 completions += [chain.replies[position] for chain in rivals]
-                rewards += [chain.rollout().score for chain in rivals]
+                rewards += [chain.rollout().reward for chain in rivals]
         return ChainStep(completions, rewards, rollouts)
 
     def validate(self, context: TrainingContext, step: int, policy: Policy) -> list[Rollout]:

@@ -34,6 +34,8 @@ class CuratorTrainer(SavingTrainer, GRPOTrainer):  # type: ignore[misc]
     """Is the `Policy` that a step samples from, and updates the curator on that step's rewards."""
 
     current_step: Step
+    current_advantages: list[float | None]
+    """Of that step's completions on all the ranks. None for one that the update leaves out."""
 
     def __init__(
         self, begin_step: Callable[[int, Policy], Step], stopwatch: Stopwatch, **arguments: Any
@@ -92,6 +94,11 @@ class CuratorTrainer(SavingTrainer, GRPOTrainer):  # type: ignore[misc]
         mask[~scored] = 0
         batch["scored_share"] = self.accelerator.gather(scored.float()).mean()
         batch["num_items_in_batch"] = self.accelerator.gather(mask.sum()).sum()
+        advantages = self.accelerator.gather(batch["advantages"]).tolist()
+        lengths = self.accelerator.gather(mask.sum(1)).tolist()
+        self.current_advantages = [
+            advantage if length else None for advantage, length in zip(advantages, lengths, strict=True)
+        ]
         return batch
 
     # What a step samples with. Validation and a bank's refresh use them too.

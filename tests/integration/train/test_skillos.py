@@ -76,7 +76,7 @@ def test_all_edits_of_a_chain_share_one_centred_advantage_and_the_result_is_a_wr
     ]
     assert train(*skillos, *plain, models={"executor": Flaky(), "teacher": Assessor()}).complete
     policy, losses = transformers.AutoModelForCausalLM.from_pretrained(editor), []
-    rewards = [chain.rollout().score for chain in chains]
+    rewards = [chain.rollout().reward for chain in chains]
     assert None in rewards
     assert len(set(rewards)) > 4
     for row, chain in enumerate(chains):

@@ -55,6 +55,7 @@ def test_none_is_a_value_only_for_out_and_reasoning_effort():
 def test_exactly_these_settings_are_operational():
     general = "out prompts env.data memory.init launch calibrate budget_usd budget_tokens"
     training = "bank mix micro_batch save_every save_minutes validate_every max_errors max_hours check_memory"
+    training += " reward.concurrency reward.timeout"
     of_a_model = f"{ADDRESS} {PACE} device prices"
     assert set(marked(Config, marks.Operational)) == {
         *general.split(),

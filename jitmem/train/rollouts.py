@@ -1,0 +1,73 @@
+"""Keeping a step's or a validation's rollouts, in the format of runs/rollouts.py."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from jitmem.runs.rollouts import KeptEpisode, KeptRollout, Phase, RolloutFile
+from jitmem.train.reward import Rollout
+from jitmem.types import Episode
+
+
+def keep_step(
+    out: Path, step: int, rollouts: Sequence[Rollout], advantages: Sequence[float | None], group_size: int
+) -> None:
+    """`advantages` has one for each completion that the update took, or None where it was left out."""
+    turns = len(advantages) // len(rollouts)
+    rows = []
+    for number, rollout in enumerate(rollouts):
+        group, place = divmod(number, group_size)
+        # A rollout of several turns has a completion in each of that many groups, all with one advantage.
+        of_group = advantages[group * group_size * turns : (group + 1) * group_size * turns]
+        used = [advantage for advantage in of_group[place::group_size] if advantage is not None]
+        rows.append(_row(rollout, "step", step, group, used[0] if used else None))
+    RolloutFile.of(out, "step", step).write(rows)
+
+
+def keep_validation(out: Path, step: int, rollouts: Sequence[Rollout]) -> None:
+    """In the order of their tasks, which does not depend on how the ranks shared them."""
+    ordered = sorted(rollouts, key=lambda rollout: (rollout.set_name, rollout.task.key))
+    rows = [_row(rollout, "validation", step, group, None) for group, rollout in enumerate(ordered)]
+    RolloutFile.of(out, "validation", step).write(rows)
+
+
+def _row(rollout: Rollout, phase: Phase, step: int, group: int, advantage: float | None) -> KeptRollout:
+    task = rollout.task
+    return KeptRollout(
+        phase=phase,
+        step=step,
+        group=group,
+        mix=rollout.set_name,
+        benchmark=task.benchmark,
+        variant=task.variant,
+        task_id=task.id,
+        kind=task.kind,
+        task=task.description or "",
+        sources=rollout.retrieved.sources,
+        retrieved=rollout.retrieved.source_tasks,
+        cuts=rollout.retrieved.cuts,
+        briefing=rollout.briefing,
+        payload_tokens=rollout.tokens,
+        score=rollout.score,
+        reward=rollout.reward,
+        terms=rollout.terms,
+        advantage=advantage,
+        error=(rollout.failure or rollout.errors[0]) if rollout.reward is None else None,
+        episodes=tuple(_episode(episode, rollout) for episode in rollout.episodes),
+    )
+
+
+def _episode(episode: Episode, rollout: Rollout) -> KeptEpisode:
+    outcome = episode.outcome
+    if outcome:  # JSON has no NaN.
+        finite = {name: value for name, value in outcome.metrics.items() if math.isfinite(value)}
+        outcome = replace(outcome, metrics=finite)
+    return KeptEpisode(
+        trajectory=episode.trajectory,
+        outcome=outcome,
+        stop_reason=episode.stop_reason,
+        error=episode.error,
+        usage={str(role): used for role, used in episode.usage.items()},
+        briefing=None if rollout.is_curated else episode.payload.text,
+    )
