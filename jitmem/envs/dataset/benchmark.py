@@ -4,13 +4,13 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from jitmem.config import TrainSettings, build
 from jitmem.envs.dataset.options import Options
-from jitmem.envs.dataset.rows import Row
 from jitmem.envs.dataset.scoring import Scorer, accepted, make_scorer
-from jitmem.envs.dataset.splits import read_splits
+from jitmem.envs.dataset.splits import Splits, read_splits
 from jitmem.errors import InputError
 from jitmem.support.hashing import digest
 from jitmem.types import Action, ChatModel, Command, Observation, Outcome, Profile, Role, Task
@@ -33,9 +33,15 @@ class Dataset:
             raise InputError("A data set has no engine. Remove env.engine.")
         if data is None:
             raise InputError("Set env.data to your tasks: a JSONL, CSV or Parquet file, or hf:OWNER/NAME.")
-        self._splits = read_splits(os.fspath(data), self._options)
-        self._reuses_ids = self._splits.reuses_ids()
-        self._scorer = make_scorer(self._options, self._splits.every_row())
+        self._data = os.fspath(data)
+
+    @cached_property
+    def _splits(self) -> Splits:
+        return read_splits(self._data, self._options)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return make_scorer(self._options, self._splits.every_row())
 
     def defaults(self, command: Command) -> Mapping[str, Any]:
         defaults: dict[str, Any] = {
@@ -50,12 +56,9 @@ class Dataset:
                 defaults["train"] = {"tasks_per_step": left}
         return defaults
 
-    def _task(self, row: Row, split: str) -> Task:
-        variant = split.lower() if self._reuses_ids else "all"
-        return Task("dataset", variant, row.id, row.task, row.kind, row.data)
-
     def tasks(self, split: str) -> Sequence[Task]:
-        return [self._task(row, split) for row in self._splits[split]]
+        variant = split.lower() if self._splits.reuses_ids() else "all"
+        return [Task("dataset", variant, row.id, row.task, row.kind, row.data) for row in self._splits[split]]
 
     def check_tasks(self, split: str, tasks: Sequence[Task]) -> None:
         """Name the first of these tasks whose answer could not be scored."""

@@ -86,9 +86,7 @@ def _table_records(path: Path, text: str, task_column: str) -> Iterator[Record]:
         if not header:
             header = cells
             _refuse_repeated_names(place, header)
-        elif any(
-            cell and not name for name, cell in islice(zip_longest(header, cells), _width(header), None)
-        ):
+        elif any(cells[_width(header) :]):
             raise InputError(
                 f"{place}, has more cells than the header has names. "
                 f"Put quotation marks around a cell that holds {delimiter!r}."
