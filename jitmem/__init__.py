@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from jitmem.library.memory import Memory
     from jitmem.memory.methods import MethodContext
     from jitmem.runs.results import Result
+    from jitmem.runs.rollouts import read_rollouts
     from jitmem.train.api import atrain_curator, train_curator
 
 __version__ = "0.1.0"
@@ -34,6 +35,7 @@ __all__ = [
     "errors",
     "evaluate",
     "load_config",
+    "read_rollouts",
     "train_curator",
     "types",
 ]
@@ -41,6 +43,7 @@ __all__ = [
 _HOMES = {
     "config": ("Config", "load_config"),
     "runs.results": ("Result",),
+    "runs.rollouts": ("read_rollouts",),
     "analysis.compare.comparison": ("Comparison", "compare"),
     "eval.api": ("acollect", "aevaluate", "collect", "evaluate"),
     "library.memory": ("Memory",),

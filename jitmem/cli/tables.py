@@ -104,8 +104,13 @@ def _show_training(summary: Mapping[str, Any]) -> None:
         ]
         for validation in summary["validations"]
     ]
+    header = ["held-out training tasks", "scored", "errored", "success %", "score"]
+    if any(validation.get("terms") for validation in summary["validations"]):
+        header.append("reward")
+        for row, validation in zip(rows, summary["validations"], strict=True):
+            row.append(figure(validation["reward"]))
     if rows:
-        show_table(["held-out training tasks", "scored", "errored", "success %", "score"], rows)
+        show_table(header, rows)
     if summary["best"]:
         say(f"The best after training began, from step {summary['best']['step']}, is in the folder best.")
     phases = summary["seconds"]

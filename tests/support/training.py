@@ -1,8 +1,12 @@
 import json
 import subprocess
 import sys
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
+from statistics import fmean
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
@@ -45,6 +49,16 @@ def steps(out, kind="step"):
 
 def summary(out):
     return json.loads((Path(out) / "summary.json").read_text())
+
+
+def assert_advantages_are_centred_rewards(out):
+    trained_on = [row for row in jitmem.read_rollouts(out) if row.phase == "step"]
+    assert any(row.advantage for row in trained_on)
+    for _, group in groupby(trained_on, attrgetter("step", "group")):
+        group = list(group)
+        rewards = [row.reward for row in group if row.reward is not None]
+        expected = [None if row.reward is None else row.reward - fmean(rewards) for row in group]
+        assert [row.advantage for row in group] == pytest.approx(expected, abs=1e-6)
 
 
 def weights(folder):

@@ -103,6 +103,7 @@ def test_training_goes_on_from_its_checkpoint():
     assert result.complete
     assert [row["step"] for row in steps("training-interrupted")] == [1, 2]
     assert as_released(steps("training-interrupted")[:1], first) == first
+    assert {row.step for row in jitmem.read_rollouts("training-interrupted")} == {2}
     resumed, unbroken = weights("training-interrupted/model"), weights("training-finished/model")
     torch.testing.assert_close(resumed, unbroken, atol=1e-4, rtol=0)
 

@@ -18,6 +18,7 @@ def test_each_group_has_one_executor_of_the_mix_and_each_has_its_own_price(recip
         own = ["executor.model=vllm:own", f"executor.base_url={server.url}", "env.max_steps=2"]
         mixed = {"model": "openai:other", "base_url": other.url, "prices": {"input": 1e6, "output": 0}}
         settings = [*recipe, *own, {"train.mix.api": {"weight": 3, "executor": mixed}}, "train.steps=2"]
+        settings.append("train.reward.executor_tokens=-1e-5")
         result = train(*settings, "out=out")
         assert {body["model"] for body in other.requests} == {"other"}
         assert "top_k" not in other.requests[-1]
@@ -28,6 +29,9 @@ def test_each_group_has_one_executor_of_the_mix_and_each_has_its_own_price(recip
     assert usage["executor"]["dollars"] is None
     assert usage["executor.api"]["dollars"] == usage["executor.api"]["input_tokens"] > 0
     assert [part["scored"] for part in steps("out", "validation")[0]["mix"].values()] == [5, 5]
+    assert all(part["reward"] < part["score"] for part in steps("out")[0]["mix"].values())
+    kept = [row for row in jitmem.read_rollouts("out") if (row.phase, row.step) == ("step", 1)]
+    assert Counter(row.mix for row in kept) == {"api": 12, "": 4}
     with pytest.raises(InputError, match=r"train\.mix\.api\.weight: 3\.0 then"):
         train(*settings, "out=out", "train.mix.api.weight=1")
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 import transformers
 
+import jitmem
 from jitmem.envs.alfworld.searcher import Searcher
 from jitmem.errors import InputError, Outage
 from jitmem.train.skillos import training as skills
@@ -15,7 +16,14 @@ from jitmem.train.validation import VALIDATION_EPISODE
 from jitmem.types import Reply
 from tests.support import tiny
 from tests.support.helpers import evaluate
-from tests.support.training import TWO_RANKS, steps, summary, train, weights
+from tests.support.training import (
+    TWO_RANKS,
+    assert_advantages_are_centred_rewards,
+    steps,
+    summary,
+    train,
+    weights,
+)
 
 
 def insert(place):
@@ -101,6 +109,13 @@ def test_all_edits_of_a_chain_share_one_centred_advantage_and_the_result_is_a_wr
     assert terms["reward"] == pytest.approx(fmean(reward for reward in rewards if reward is not None))
     assert 0 < terms["content"] < terms["calls"] < 1
     assert any(episode.payload.text for chain in chains for episode in chain.episodes)
+    kept = [row for row in jitmem.read_rollouts("out") if row.phase == "step"]
+    assert [row.reward for row in kept] == rewards
+    assert [[episode.briefing for episode in row.episodes] for row in kept] == [
+        [episode.payload.text for episode in chain.episodes] for chain in chains
+    ]
+    assert_advantages_are_centred_rewards("out")
+    assert summary("out")["best"].keys() == {"step", "score"}
 
     used = evaluate(
         f"env.data={games}",
@@ -119,8 +134,13 @@ def test_skillos_trains_on_two_ranks(skillos):
     assert done.returncode == 0, done.stderr
     assert summary("out")["scored"] == summary("out")["planned"] == 2 * 2 * 4 * 3
     assert [row["scored"] for row in steps("out", "validation")] == [3, 3]
+    assert_advantages_are_centred_rewards("out")
 
 
 def test_settings_that_skillos_would_ignore_are_refused(skillos, pool):
     with pytest.raises(InputError, match=r"Remove train\.bank"):
         train(*skillos, f"train.bank={pool}")
+    with pytest.raises(InputError, match=r"terms of its own.*Remove train\.reward"):
+        train(*skillos, "train.reward.steps=-0.1")
+    with pytest.raises(InputError, match="Remove reward="):
+        train(*skillos, reward=lambda briefing, episodes: 0)

@@ -15,6 +15,7 @@ from tests.support.helpers import ROOT, cli, evaluate, start, wait_for
 from tests.support.training import (
     FSDP_ON_CPU,
     TWO_RANKS,
+    assert_advantages_are_centred_rewards,
     same_weights,
     served_executor,
     steps,
@@ -39,6 +40,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(recipe):
     assert cli("train", *settings, "out=killed").exit_code == 0
     assert same_weights("unbroken/model", "killed/model")
     assert [row["score"] for row in steps("killed")] == [row["score"] for row in steps("unbroken")]
+    assert list(jitmem.read_rollouts("killed")) == list(jitmem.read_rollouts("unbroken"))
 
     shutil.rmtree("killed/model")  # As if killed between the last checkpoint and the export.
     assert train(*settings, "out=killed").summary["step"] == 12
@@ -98,6 +100,10 @@ def test_two_ranks_killed_and_resumed_reach_the_weights_of_an_unbroken_run(recip
     assert same_weights("unbroken/model", "killed/model")
     assert not same_weights("killed/start", "killed/model")
     assert summary("killed")["scored"] == 128
+    kept = list(jitmem.read_rollouts("killed"))
+    assert kept == list(jitmem.read_rollouts("unbroken"))
+    assert len(kept) == 128 + 5 * 5
+    assert_advantages_are_centred_rewards("killed")
     assert {row["scored"] for row in steps("killed", "validation")} == {5}
 
 
