@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+import scipy.stats
 
 from jitmem.analysis.statistics import Scores, difference
 from jitmem.experiments.calibration.deciding import NONE, Recommendation, Stage, Trial, decide
@@ -79,6 +80,44 @@ def coverage(
     )
 
 
+def pooled_coverage(
+    curators: int, tasks: int, training_effect: float, repeats: int, *, both_pooled: bool = False
+) -> dict[str, float]:
+    """For a row that pools training seeds, each evaluated under 3 seeds with an order effect of 0.2.
+
+    The share of intervals that hold the true difference, for ours and for two simpler ones, and our median
+    half-width in points. The baseline has no memory, or with `both_pooled` is another recipe's curators.
+    """
+    rng = np.random.default_rng(0)
+
+    def chances(count: int, curators: int, seeds: int, tasks: int) -> tuple[Scores, Scores]:
+        plain = 0.3 + rng.normal(0, 1.5, (count, 1, 1, tasks)) + np.zeros((seeds, 1))
+
+        def with_memory(gain: float) -> Scores:
+            suits_task = rng.normal(0, 0.5, (count, 1, 1, tasks)) + rng.normal(
+                0, 0.3, (count, curators, 1, tasks)
+            )
+            order = rng.normal(0, 0.2, (count, 1, seeds, 1)) + rng.normal(0, 0.1, (count, curators, seeds, 1))
+            return chance(
+                plain + gain + suits_task + order + rng.normal(0, training_effect, (count, curators, 1, 1))
+            )
+
+        return with_memory(0.8), with_memory(0.5) if both_pooled else chance(plain)
+
+    truth = float(np.subtract(*chances(500_000, 1, 1, 1)).mean())
+    held, widths = Counter[str](), []
+    for _ in range(repeats):
+        ours, baseline = (1.0 * (rng.random(odds.shape) < odds)[0] for odds in chances(1, curators, 3, tasks))
+        sides = ours.mean(0), baseline.mean(0)
+        pooled = difference(*sides, seeds_matter=True, curators=[ours.mean(1), baseline.mean(1)])
+        as_one_run = difference(*sides, seeds_matter=True)
+        seeds_alone = scipy.stats.ttest_1samp(ours.mean((1, 2)) - baseline.mean(), 0).confidence_interval()
+        for name, interval in (("ours", pooled), ("as one run", as_one_run), ("SciPy's t", seeds_alone)):
+            held[name] += bool(interval.low <= truth <= interval.high)
+        widths.append(50 * (pooled.high - pooled.low))
+    return {name: count / repeats for name, count in held.items()} | {"half-width": float(np.median(widths))}
+
+
 def calibrate(
     gain: Callable[[int], float], seed: int, selection: int = 320, fresh: int = 1600
 ) -> Recommendation:
@@ -116,5 +155,18 @@ if __name__ == "__main__":
         for effect in (0, 0.2, 0.5, 1):
             covered, half = coverage(seeds, tasks, effect, repeats)
             print(f"{seeds} seeds, {tasks} tasks, order effect {effect}: {covered:.1%}, ±{half:.1f} points")
+    for curators, tasks, both in (
+        (2, 140, False),
+        (3, 140, False),
+        (5, 140, False),
+        (3, 500, False),
+        (3, 140, True),
+    ):
+        for effect in (0, 0.2, 0.5, 1):
+            found = pooled_coverage(curators, tasks, effect, repeats, both_pooled=both)
+            about = (
+                f"{curators} training seeds{' on both sides' if both else ''}, {tasks} tasks, effect {effect}"
+            )
+            print(about, {name: round(value, 3) for name, value in found.items()})
     for executor in EXECUTORS:
         print(executor, {name: round(value, 3) for name, value in choices(executor, repeats // 5).items()})

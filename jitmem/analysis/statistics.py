@@ -1,6 +1,7 @@
 """Intervals for scores laid out as seeds by tasks. docs/comparing.md gives the method and its coverage."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -63,23 +64,38 @@ def _around(mean: float, squared: float, lowest: float, highest: float) -> Estim
     return Estimate(mean, max(mean - math.sqrt(squared), lowest), min(mean + math.sqrt(squared), highest))
 
 
-def level_of(scores: Scores, *, seeds_matter: bool) -> Estimate:
-    """One run's mean score, with a 95% interval."""
+def level_of(scores: Scores, *, seeds_matter: bool, curators: Scores | None = None) -> Estimate:
+    """One run's mean score, with a 95% interval.
+
+    Where `scores` is a mean over training seeds, `curators` holds the same episodes as curators by tasks.
+    """
     squared = _between_tasks(scores.mean(0), 0.95)
     if seeds_matter:
         squared += _between_seeds(scores, 0.95)
+    if curators is not None:
+        squared += _between_seeds(curators, 0.95)
     return _around(float(scores.mean()), squared, min(0, scores.min()), max(1, scores.max()))
 
 
 def difference(
-    ours: Scores, baseline: Scores, *, seeds_matter: bool, same_seeds: bool = True, level: float = 0.95
+    ours: Scores,
+    baseline: Scores,
+    *,
+    seeds_matter: bool,
+    same_seeds: bool = True,
+    level: float = 0.95,
+    curators: Sequence[Scores] = (),
 ) -> Estimate:
-    """Paired by task, and also by seed where both have the same ones."""
+    """Paired by task, and also by seed where both have the same ones.
+
+    `curators` is as for `level_of`, for each side that pools training seeds. Those seeds are never paired.
+    """
     gains = ours.mean(0) - baseline.mean(0)
     squared = _between_tasks(gains, level)
     if seeds_matter:
         varying = [ours - baseline] if same_seeds else [ours, baseline]
         squared += sum(_between_seeds(scores, level) for scores in varying)
+    squared += sum(_between_seeds(scores, level) for scores in curators)
     widest = max(1, float(np.abs(gains).max()))
     return _around(float(gains.mean()), squared, -widest, widest)
 

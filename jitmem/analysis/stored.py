@@ -21,6 +21,9 @@ from jitmem.types import StopReason
 CELL = "cell.json"
 """A grid writes it into each run's folder: its baseline, its place in the table and its published figures."""
 
+POOL = "pool"
+"""Stands beside the roles, for the episodes that the starting bank was collected from."""
+
 TaskKey = tuple[str, str, str]
 
 _DEEPEST = 4
@@ -48,6 +51,46 @@ class StoredRun:
         self.nothing_fitted = _nothing_fitted(self.summary)
         self.complete = bool(self.summary.get("complete")) and not self.nothing_fitted
         self.seeds_matter = bool(self.summary.get("memory_depends_on_seed", True))
+        self.training: dict[str, Any] = self.summary.get("curator_training") or {}
+        """Its curator's training `seed`, `recipe` and `checkpoint`, where they are known."""
+
+    def is_called(self, name: str | os.PathLike[str]) -> bool:
+        """Whether a user who gave this name or folder means this run."""
+        return self.name == name or self.folder.resolve() == Path(name).expanduser().resolve()
+
+    @property
+    def variant(self) -> str | None:
+        """For a grid's cell that evaluates one of several training seeds, the variant that they share."""
+        variant: str | None = (self.cell.get("training") or {}).get("variant")
+        return variant
+
+    @property
+    def agent(self) -> str | None:
+        """The name of the user's own agent, if one played in place of the built-in executor."""
+        if passed := self.manifest.get("hashes", {}).get("passed", {}).get("agent"):
+            return str(passed).partition(" ")[0]
+        named: str | None = self.settings.get("agent.function") or self.settings.get("agent.command")
+        return named
+
+    @cached_property
+    def executor(self) -> str:
+        """Who played: in a grid by the name that it has there, and otherwise the agent or the model."""
+        if name := self.cell.get("group", "").partition(", ")[2]:
+            return str(name)
+        if self.agent:
+            return f"agent {self.agent}"
+        passed = self.manifest.get("hashes", {}).get("passed", {}).get("executor", "")
+        return str(self.settings.get("executor.model") or passed.partition(" ")[0] or "unknown")
+
+    @cached_property
+    def benchmark(self) -> str:
+        """What was played: in a grid by the name that it has there, and otherwise with its split."""
+        if name := self.cell.get("group", "").partition(", ")[0]:
+            return str(name)
+        names = sorted({benchmark for benchmark, _, _ in self.tasks}) or [self.settings.get("env.name")]
+        variants = {variant for _, variant, _ in self.tasks}
+        words = [*names, *(variants if len(variants) == 1 else ()), self.settings.get("env.split")]
+        return " ".join(dict.fromkeys(filter(None, words)))
 
     def episodes(self) -> Iterator[dict[str, Any]]:
         path = self.folder / EPISODES
@@ -177,8 +220,25 @@ def find_runs(paths: Sequence[Path], baseline: str | None) -> Found:
             if group is not named:
                 group.name = group.runs[0].folder.parent.as_posix()
     if baseline is not None:
-        _choose_baseline(found.groups, baseline)
+        choose_baseline(found.groups, baseline)
     return found
+
+
+def by_benchmark_and_executor(groups: Sequence[Group]) -> list[Group]:
+    """The runs in a group for each benchmark and executor, wherever they lie. A grid's are so already."""
+    in_grids = [group for group in groups if group.name and group.runs[0].cell]
+    together: dict[str, list[StoredRun]] = {}
+    for group in groups:
+        if group not in in_grids:
+            for run in group.runs:
+                together.setdefault(f"{run.benchmark}, {run.executor}", []).append(run)
+    for runs in together.values():
+        _tell_apart(runs)
+    taken = {group.name for group in in_grids}
+    return [
+        *(Group(f"{name} (named)" if name in taken else name, runs) for name, runs in together.items()),
+        *in_grids,
+    ]
 
 
 def grouped(runs: Sequence[StoredRun]) -> list[Group]:
@@ -190,7 +250,7 @@ def grouped(runs: Sequence[StoredRun]) -> list[Group]:
 
 
 def _usual_order(run: StoredRun) -> tuple[bool, int, bool]:
-    is_baseline = run.cell.get("baseline") == run.name
+    is_baseline = run.cell.get("baseline") in (run.name, run.variant or run.name)
     return not is_baseline, run.cell.get("order", 0), run.settings.get("memory.method") != "none"
 
 
@@ -201,9 +261,11 @@ def _tell_apart(runs: Sequence[StoredRun]) -> None:
             run.name = run.folder.resolve().relative_to(common).as_posix()
 
 
-def _choose_baseline(groups: Sequence[Group], baseline: str) -> None:
+def choose_baseline(groups: Sequence[Group], baseline: str, pooled: Sequence[StoredRun] = ()) -> None:
+    """Put it first in each group. `pooled` holds the runs of the pooled rows that have this name."""
+
     def is_other(run: StoredRun) -> bool:
-        return run.name != baseline and run.folder.resolve() != Path(baseline).expanduser().resolve()
+        return not (run.is_called(baseline) or run.variant == baseline or run in pooled)
 
     runs = [run for group in groups for run in group.runs]
     if all(map(is_other, runs)):

@@ -20,9 +20,22 @@ def compare(
     runs: Runs,
     baseline: Baseline = None,
     format: Annotated[
-        str | None, typer.Option(help="table, markdown, csv, latex or json. Unset, it follows --output.")
+        str | None,
+        typer.Option(
+            help="table, markdown, csv, latex, json, or paper (one LaTeX table). Unset, it follows --output."
+        ),
     ] = None,
     output: Annotated[Path | None, typer.Option(help="Write to this file, and not to the terminal.")] = None,
+    pool_seeds: Annotated[
+        bool, typer.Option("--pool-seeds", help="One row for runs that differ only in their training seed.")
+    ] = False,
+    pool_runs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=RUN,RUN", help="Pool these runs as training seeds. It may be repeated."),
+    ] = None,
+    regroup: Annotated[
+        bool, typer.Option("--regroup", help="Group runs by benchmark and executor, as --format paper does.")
+    ] = False,
 ) -> None:
     """Compare runs: means, paired differences with 95% intervals, tokens and dollars."""
     with reported():
@@ -30,13 +43,29 @@ def compare(
 
         suffix = output.suffix.lower() if output else ""
         name = format_named(format or SUFFIXES.get(suffix, "table"))
-        comparison = jitmem.compare(runs, baseline=baseline)
+        comparison = jitmem.compare(
+            runs,
+            baseline=baseline,
+            pool_seeds=pool_seeds,
+            pool_runs=_named_runs(pool_runs or []),
+            regroup=regroup or name == "paper",
+        )
         if output is None:
             print(comparison.render(name), end="")
         else:
             _save(output, comparison.render(name))
         if not comparison.complete:
             raise typer.Exit(INCOMPLETE)
+
+
+def _named_runs(options: list[str]) -> dict[str, list[str]]:
+    named: dict[str, list[str]] = {}
+    for option in options:
+        name, _, runs = (part.strip() for part in option.partition("="))
+        if not (name and runs):
+            raise InputError(f"--pool-runs {option} needs a name and runs, as in trained=seed0,seed1,seed2.")
+        named.setdefault(name, []).extend(run.strip() for run in runs.split(",") if run.strip())
+    return named
 
 
 def report(

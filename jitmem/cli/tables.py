@@ -6,9 +6,10 @@ from typing import Any
 
 from jitmem.analysis.compare.tables import figure
 from jitmem.eval.preview import Preview
+from jitmem.runs.own_metrics import metric_text
 from jitmem.runs.replies import EVERY_TASK_SPOILED, SETTINGS_DO_NOT_FIT, describe_refusals, describe_shares
 from jitmem.runs.results import Result
-from jitmem.support.terminal import console, printable, table_text
+from jitmem.support.terminal import console, one_line, printable, table_text
 
 
 def say(text: str = "") -> None:
@@ -86,6 +87,12 @@ def _show_episodes(summary: Mapping[str, Any]) -> None:
     if measures := summary["measures"]:
         rows = [[name, figure(measure["mean"], measure["std"])] for name, measure in measures.items()]
         show_table(["", "%"], rows)
+    if metrics := summary.get("metrics"):
+        rows = [
+            [one_line(name), metric_text(figures), f"{figures['episodes']:,} of {summary['scored']:,}"]
+            for name, figures in metrics.items()
+        ]
+        show_table(["metric", "mean", "episodes that have it"], rows)
     if reasons := summary["stop_reasons"]:
         say("Episodes ended by: " + ", ".join(f"{reason} {count}" for reason, count in reasons.items()))
     if summary["payloads_with_cuts"]:

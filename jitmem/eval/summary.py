@@ -10,6 +10,7 @@ from jitmem.models.served import served_model_warnings
 from jitmem.models.spending import priced
 from jitmem.runs.curator_use import curator_use
 from jitmem.runs.manifest import RUN_FORMAT
+from jitmem.runs.own_metrics import metric_figures
 from jitmem.runs.replies import (
     EVERY_TASK_SPOILED,
     SETTINGS_DO_NOT_FIT,
@@ -19,6 +20,7 @@ from jitmem.runs.replies import (
 )
 from jitmem.runs.results import Attempt, judge_agreement, measured, summarise, without_spoiled_tasks
 from jitmem.runs.setup import Setup
+from jitmem.runs.training_origin import curator_training
 from jitmem.types import Role, StopReason, Usage
 
 _ERRORS_SHOWN = 5
@@ -71,6 +73,8 @@ def build_summary(
     summary: dict[str, Any] = {"format": RUN_FORMAT, "command": setup.command}
     summary |= summarise(attempts, setup.config.seeds, len(setup.tasks), complete)
     summary["measures"] = measured(rated, setup.profile) if complete else {}
+    reported = [(attempt.seed, outcome.metrics) for attempt in rated if (outcome := attempt.episode.outcome)]
+    summary["metrics"] = metric_figures(reported, complete=complete)
     summary["judge"] = judge_agreement(rated, setup.profile.rubric)
     judging, warnings = summary["judge"], list(opening_warnings)
     if judging and not judging["admitted"]:
@@ -89,6 +93,7 @@ def build_summary(
         "starting_bank_overlap": memory.overlap,
         "memory_depends_on_seed": memory.from_episodes or bool(memory.learning_usage),
         "curator": curator_use(setup),
+        "curator_training": curator_training(setup.config, setup.card_in_use()),
         "notes": setup.notes(),
         "warnings": warnings,
         "errors": list(dict.fromkeys(errors))[:_ERRORS_SHOWN],

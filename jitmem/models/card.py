@@ -43,6 +43,15 @@ class PassedFunction:
 
 
 @dataclass(frozen=True)
+class TrainingOrigin:
+    """The run that trained a curator."""
+
+    seed: int
+    recipe: str
+    """A hash of all else that could affect the training: its settings, data, bank and base model."""
+
+
+@dataclass(frozen=True)
 class Card:
     """What a trained curator carries with it, in curator.json, so that it is used as it was trained."""
 
@@ -55,6 +64,8 @@ class Card:
     notes: list[str]
     passed: dict[str, PassedFunction] = field(default_factory=dict)
     """The functions that it was trained with, by keyword."""
+    training: TrainingOrigin | None = None
+    """None in the cards of the first release."""
 
     def write(self, folder: Path) -> None:
         write_json(folder / CARD_FILE, {"format": CARD_FORMAT, **asdict(self)})

@@ -7,6 +7,7 @@ from jitmem.hooks import HasTrainedTemplates, offers
 from jitmem.models.card import CARRIED, Card, PassedFunction
 from jitmem.prompts import CURATOR_TEMPLATES
 from jitmem.runs.fingerprints import fingerprint, name_of
+from jitmem.runs.training_origin import origin_in
 from jitmem.support.hashing import digest
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def card_of(setup: "Setup", step: int = 0) -> Card:
         templates={setup.name: _carried_templates(setup)},
         notes=notes,
         passed=_passed_functions(setup),
+        training=origin_in(setup.out, setup.held_values.hashes()),
     )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+from jitmem.runs.own_metrics import finite_metrics
 from jitmem.runs.replies import EpisodeReplies
 from jitmem.types import Episode, Profile, Role, Rubric, Task, Usage, Verdict
 
@@ -92,7 +93,7 @@ def as_line(attempt: Attempt) -> str:
         "stop_reason": episode.stop_reason,
         "score": outcome.score if outcome else None,
         "success": outcome.success if outcome else None,
-        "metrics": dict(outcome.metrics) if outcome else {},
+        "metrics": finite_metrics(outcome.metrics) if outcome else {},
         "verdict": asdict(attempt.verdict) if attempt.verdict else None,
         "usage": {role: asdict(usage) for role, usage in attempt.usage.items()},
         "replies": EpisodeReplies.of(episode, attempt.usage).for_row(),

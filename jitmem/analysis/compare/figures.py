@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean, stdev
 from typing import Any
 
+from jitmem.analysis.compare.pooling import Compared, PooledRuns
 from jitmem.analysis.statistics import difference, level_of, won_and_lost
-from jitmem.analysis.stored import StoredRun
+from jitmem.analysis.stored import POOL, StoredRun
+from jitmem.runs.own_metrics import metric_figures
 from jitmem.runs.results import mean
 
 MEASURES = {"success": "success_rate", "score": "score", "steps": "steps"}
 COUNTS = ("calls", "input_tokens", "cached_tokens", "output_tokens", "dollars")
-POOL = "pool"
-"""Stands beside the roles, for the episodes that the starting bank was collected from."""
 
 
 def total(values: Iterable[float | None]) -> float | None:
@@ -47,6 +47,9 @@ def own_figures(run: StoredRun) -> dict[str, Any]:
         kinds[row.get("kind", "")].append(row["success"])
     figures["by_kind"] = {kind: fmean(kinds[kind]) for kind in sorted(kinds)}
     figures["measures"] = run.summary.get("measures", {})
+    reported = [(row["seed"], row.get("metrics") or {}) for row in rows]
+    figures["metrics"] = metric_figures(reported, complete=run.complete)
+    figures["pooled"] = []
     figures["per_task"] = _per_task(run)
     spent = total(used["dollars"] for used in figures["per_task"].values()) if run.complete else None
     figures["dollars_per_task"] = spent
@@ -64,6 +67,8 @@ def _per_task(run: StoredRun) -> dict[str, dict[str, float | None]]:
         role: {name: _share(used.get(name), tasks * len(run.seeds)) for name in COUNTS}
         for role, used in usage.items()
     }
+    if run.agent:  # An agent that reports no usage did not play for free.
+        figures.setdefault("executor", dict.fromkeys(COUNTS))
     pool = run.summary.get("starting_bank_usage", {})
     if pool is None:  # There was a pool, and its cost is unknown.
         figures[POOL] = dict.fromkeys(COUNTS)
@@ -74,12 +79,13 @@ def _per_task(run: StoredRun) -> dict[str, dict[str, float | None]]:
     return figures
 
 
-def paired_figures(run: StoredRun, baseline: StoredRun) -> dict[str, float | None]:
+def paired_figures(run: Compared, baseline: Compared) -> dict[str, float | None]:
     """None for an incomplete run: its episodes are the early ones, played with the smallest bank."""
     names = [f"{column}_difference{end}" for column in ("success", "score") for end in ("", "_low", "_high")]
     names += ["won", "lost", "net"]
     # The two runs' tasks differ only where a task was spoiled in one of them.
-    tasks = [task for task in run.tasks if task in baseline.tasks]
+    theirs = set(baseline.tasks)
+    tasks = [task for task in run.tasks if task in theirs]
     if run is baseline or not (run.complete and baseline.complete and tasks):
         return dict.fromkeys(names)
     same_seeds, seeds_matter = run.seeds == baseline.seeds, run.seeds_matter or baseline.seeds_matter
@@ -90,6 +96,9 @@ def paired_figures(run: StoredRun, baseline: StoredRun) -> dict[str, float | Non
             baseline.scores(column, tasks),
             seeds_matter=seeds_matter,
             same_seeds=same_seeds,
+            curators=[
+                side.by_curator(column, tasks) for side in (run, baseline) if isinstance(side, PooledRuns)
+            ],
         )
         values += [gain.mean, gain.low, gain.high]
     won, lost = won_and_lost(

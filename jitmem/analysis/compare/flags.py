@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jitmem.analysis.compare.figures import POOL
-from jitmem.analysis.stored import StoredRun
+from jitmem.analysis.stored import POOL, StoredRun
 from jitmem.config import Config, ModelSettings, flatten
 from jitmem.config.marks import DecidesPlay, SelectsTasks, marked
 from jitmem.errors import InputError
@@ -19,8 +18,13 @@ _PLAYING = (
     "weights.executor",
     "passed.executor",
     "passed.benchmark",
+    "passed.agent",
+    "held_values.agent",
 )
 """How the names start of the settings and hashes that decide an episode, apart from its memory."""
+
+
+_DEFAULTS = flatten(Config().model_dump(mode="json"))
 
 
 def check_pairable(run: StoredRun, baseline: StoredRun) -> None:
@@ -52,6 +56,8 @@ def differences(run: StoredRun, baseline: StoredRun) -> dict[str, tuple[Any, Any
         return {}
 
     def counts(key: str) -> bool:
+        if (key in ours) != (key in theirs) and ours.get(key, theirs.get(key)) == _DEFAULTS.get(key):
+            return False  # One run is older than this setting, and so had its default.
         role = key.partition(".")[0]
         one_sided = (f"{role}.model" in ours) != (f"{role}.model" in theirs) or role in ("weights", "prompts")
         return not one_sided or key.endswith(".model") or (key in ours and key in theirs)
@@ -61,20 +67,21 @@ def differences(run: StoredRun, baseline: StoredRun) -> dict[str, tuple[Any, Any
     return {key: (theirs.get(key), ours.get(key)) for key in keys if counts(key) and key not in selecting}
 
 
-def flags(run: StoredRun, baseline: StoredRun, figures: Mapping[str, Any]) -> Iterator[str]:
+def flags(run: StoredRun, baseline: StoredRun, baseline_name: str) -> Iterator[str]:
+    """Where the baseline pools several runs, `baseline` is the first, and `baseline_name` is that of all."""
     if not run.manifest:
         yield "INCOMPLETE: it has not started. Run its command again."
     elif run.nothing_fitted:
         yield f"INCOMPLETE: {SETTINGS_DO_NOT_FIT}"
     elif not run.complete:
-        planned = f" of {figures['planned']}" if figures["planned"] else ""
+        planned = f" of {run.summary['planned']}" if run.summary.get("planned") else ""
         yield (
-            f"INCOMPLETE: {figures['scored']}{planned} episodes are scored. Its figures cover only those, "
+            f"INCOMPLETE: {len(run.rows)}{planned} episodes are scored. Its figures cover only those, "
             "and it is not paired. Run its command again."
         )
     changed = differences(run, baseline)
     if unlike := [key for key in changed if key.startswith(_PLAYING) or key == "data"]:
-        yield f"Not like for like: more than its memory differs from {baseline.name}: {', '.join(unlike)}."
+        yield f"Not like for like: more than its memory differs from {baseline_name}: {', '.join(unlike)}."
     for role in ("executor", "user"):
         ours, theirs = run.served_by.get(role), baseline.served_by.get(role)
         if ours and theirs and ours != theirs and f"{role}.model" not in changed:
@@ -86,10 +93,9 @@ def flags(run: StoredRun, baseline: StoredRun, figures: Mapping[str, Any]) -> It
             "model may have answered, and the published figure does not apply."
         )
     if run.complete and baseline.complete and run.seeds != baseline.seeds:
-        yield f"Its seeds differ from those of {baseline.name}, so it is paired by task alone."
+        yield f"Its seeds differ from those of {baseline_name}, so it is paired by task alone."
     if run.complete and run.seeds_matter and len(run.seeds) == 1:
         yield "With one seed, its intervals leave out the variation between task orders. Add seeds."
-    yield from _unknown_costs(figures["per_task"])
     curator = run.summary.get("curator") or {"trained_with": {}}
     for key, trained in curator["trained_with"].items():
         if trained != (tested := curator["tested_with"].get(key)):
@@ -101,11 +107,15 @@ def flags(run: StoredRun, baseline: StoredRun, figures: Mapping[str, Any]) -> It
     yield from run.summary.get("notes", run.manifest.get("notes", ()))
 
 
-def _unknown_costs(per_task: Mapping[str, Mapping[str, float | None]]) -> Iterator[str]:
+def unknown_costs(row: Mapping[str, Any]) -> Iterator[str]:
+    per_task = row["per_task"]
     unknown = [role for role, used in per_task.items() if used["dollars"] is None]
     if POOL in unknown and per_task[POOL]["calls"] is None:
         unknown.remove(POOL)
         yield "What its starting bank cost is unknown, since no collection's summary.json lay beside it."
+    if row["agent"] and "executor" in unknown and per_task["executor"]["input_tokens"] is None:
+        unknown.remove("executor")
+        yield "What its agent cost is unknown, since the agent did not return its usage for every episode."
     if unknown and any(used["dollars"] for used in per_task.values()):
         yield (
             f"Dollars are unknown for: {', '.join(unknown)}. Set the prices (0 for your own hardware), and "

@@ -6,6 +6,8 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from jitmem.analysis.compare import latex
+from jitmem.analysis.compare.paper import paper_table
 from jitmem.analysis.compare.tables import Row, Table, sections
 from jitmem.config import flatten
 from jitmem.errors import InputError
@@ -15,18 +17,6 @@ FORMAT = 1
 SUFFIXES = {".txt": "table", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json"}
 
 _MARKDOWN = re.compile(r"[\\`*|<>&~$#{}!]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])")
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # At the start of a row, it would be an argument of the \\ before it.
-    "*": "{*}",
-    "±": r"$\pm$",
-    "×": r"$\times$",
-}
 
 
 def _one_line(text: str) -> str:
@@ -65,18 +55,15 @@ def _markdown(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _latex(rows: Sequence[Row]) -> Iterator[str]:
-    def escape(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in _one_line(text))
-
     yield "% Needs \\usepackage{booktabs}"
     for section in sections(rows):
         for table in section.tables:
-            headers, *lines = (f"{' & '.join(line)} \\\\" for line in _texts(table, escape))
+            headers, *lines = (f"{' & '.join(line)} \\\\" for line in _texts(table, latex.escape))
             columns = "l" * table.labels + "r" * (len(table.headers) - table.labels)
-            notes = escape(" ".join(section.notes)) if table is section.tables[0] else ""
+            notes = latex.escape(" ".join(section.notes)) if table is section.tables[0] else ""
             yield from (r"\begin{table}[htbp]", r"\centering\small")
             caption = f"{section.name}. {table.title}" if section.name else table.title
-            yield rf"\caption{{{escape(caption)}}}"
+            yield rf"\caption{{{latex.escape(caption)}}}"
             yield from (rf"\begin{{tabular}}{{{columns}}}", r"\toprule", headers, r"\midrule", *lines)
             yield from (r"\bottomrule", r"\end{tabular}")
             if notes:
@@ -97,6 +84,8 @@ def _csv(rows: Sequence[Row]) -> Iterator[str]:
     for row in rows:
         differs = "; ".join(f"{key}={change}" for key, change in row["differs"].items())
         texts = {"published": row["published"] or {}, "differs": differs, "flags": " ".join(row["flags"])}
+        texts["pooled"] = "; ".join(member["run"] for member in row["pooled"])
+        texts["method_varies_in"] = "; ".join(row["method_varies_in"])
         flat.append(flatten({**row, **texts}))
     columns, file = list(dict.fromkeys(key for row in flat for key in row)), io.StringIO()
     lines: list[Sequence[object]] = [columns, *([row.get(key) for key in columns] for row in flat)]
@@ -108,7 +97,14 @@ def _json(rows: Sequence[Row]) -> Iterator[str]:
     yield json.dumps({"format": FORMAT, "runs": rows}, indent=2)
 
 
-_WRITERS = {"table": _terminal, "markdown": _markdown, "csv": _csv, "latex": _latex, "json": _json}
+_WRITERS = {
+    "table": _terminal,
+    "markdown": _markdown,
+    "csv": _csv,
+    "latex": _latex,
+    "json": _json,
+    "paper": paper_table,
+}
 
 
 def format_named(name: str) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 from statistics import fmean, stdev
 from typing import Any
 
+from jitmem.runs.own_metrics import metric_text
 from jitmem.runs.replies import share_text
 
 Row = Mapping[str, Any]
@@ -182,6 +183,32 @@ def _measures(rows: Sequence[Row]) -> Table:
     return _table("The benchmark's own figures, in %", rows, cells_of)
 
 
+def _metrics(rows: Sequence[Row]) -> Table:
+    """A metric's name is a cell and never a header, so it cannot be taken for one of our figures."""
+    lines = []
+    for name in sorted({name for row in rows for name in row["metrics"]}):
+        for row in rows:
+            figures = row["metrics"].get(name)
+            mean, count = (metric_text(figures), figures["episodes"]) if figures else ("-", 0)
+            texts = [name, mean, f"{count:,} of {row['scored']:,}"]
+            lines.append((row, [_name(row), *map(TableCell, texts)]))
+    headers = ["run", "metric", "mean", "episodes that have it"]
+    return Table("Metrics that the benchmark or the agent reported", headers, lines, labels=2)
+
+
+def _training_seeds(rows: Sequence[Row]) -> Table:
+    lines, with_score = [], _has_partial_credit(rows)
+    for row in rows:
+        for member in row["pooled"]:
+            seed = "unknown" if member["training_seed"] is None else str(member["training_seed"])
+            texts = [_name(member).text, seed, figure(member["success_rate"])]
+            if with_score:
+                texts.append(figure(member["score"]))
+            lines.append((row, [_name(row), *map(TableCell, texts)]))
+    headers = ["run", "pooled from", "training seed", "success %"]
+    return Table("Each training seed", [*headers, "score"] if with_score else headers, lines, labels=2)
+
+
 def _domain(row: Row) -> str:
     return str(row["part_of"]["part"])
 
@@ -258,7 +285,9 @@ def sections(all_rows: Sequence[Row]) -> Iterator[TableSection]:
             replace(_results(rows), headline=True),
             replace(_paired(rows), headline=True),
             replace(_replies(rows), headline=True),
+            _training_seeds(rows),
             _measures(rows),
+            _metrics(rows),
             _by_kind(rows),
             _tokens(rows, priced),
             _costs(rows, priced),

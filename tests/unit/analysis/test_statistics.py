@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from jitmem.analysis.statistics import difference, student_t, won_and_lost
+from jitmem.analysis.statistics import difference, level_of, student_t, won_and_lost
 from tests.support.simulation import simulation
 
 
@@ -45,3 +45,19 @@ def test_one_task_gives_the_widest_interval():
 def test_tasks_won_and_lost_are_averaged_over_seeds():
     ours, baseline = np.array([[1, 1, 0, 1], [1, 0, 0, 0]]), np.array([[0, 1, 1, 0], [0, 0, 0, 0]])
     assert won_and_lost(ours, baseline, same_seeds=True) == (1.5, 0.5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("both_pooled", [False, True])
+def test_a_pooled_interval_covers_where_one_that_ignores_training_seeds_does_not(both_pooled):
+    found = simulation.pooled_coverage(3, 140, 1, 200, both_pooled=both_pooled)
+    assert found["ours"] >= 0.92
+    assert found["as one run"] < 0.8
+
+
+def test_where_only_training_seeds_vary_the_pooled_interval_is_scipys():
+    means = np.array([0.50, 0.56, 0.59])
+    curators = means[:, None] + np.zeros(5000)
+    found = level_of(curators.mean(0, keepdims=True), seeds_matter=False, curators=curators)
+    expected = scipy.stats.ttest_1samp(means, 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx((expected.low, expected.high), abs=1e-5)
