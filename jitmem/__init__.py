@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from jitmem.analysis.compare.comparison import Comparison, compare
     from jitmem.config import Config, load_config
     from jitmem.eval.api import acollect, aevaluate, collect, evaluate
+    from jitmem.experiments.grid.api import agrid, grid
+    from jitmem.experiments.grid.running import GridResult
     from jitmem.library.memory import Memory
     from jitmem.memory.methods import MethodContext
     from jitmem.runs.results import Result
@@ -23,17 +25,20 @@ __version__ = "0.1.0"
 __all__ = [
     "Comparison",
     "Config",
+    "GridResult",
     "Memory",
     "MethodContext",
     "Result",
     "acollect",
     "aevaluate",
+    "agrid",
     "atrain_curator",
     "collect",
     "compare",
     "envs",
     "errors",
     "evaluate",
+    "grid",
     "load_config",
     "read_rollouts",
     "train_curator",
@@ -46,6 +51,8 @@ _HOMES = {
     "runs.rollouts": ("read_rollouts",),
     "analysis.compare.comparison": ("Comparison", "compare"),
     "eval.api": ("acollect", "aevaluate", "collect", "evaluate"),
+    "experiments.grid.api": ("agrid", "grid"),
+    "experiments.grid.running": ("GridResult",),
     "library.memory": ("Memory",),
     "memory.methods": ("MethodContext",),
     "train.api": ("atrain_curator", "train_curator"),

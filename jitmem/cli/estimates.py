@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from jitmem.support.aio import run_sync
 
 if TYPE_CHECKING:
-    from jitmem.experiments.grid.plan import Cell
+    from jitmem.experiments.grid.cells import Cell
     from jitmem.experiments.grid.spec import Grid
 
 

@@ -27,17 +27,15 @@ def grid(
 
         spec = Grid(settings or ())
         cells = plan(spec, only or ())
-        for reason in dict.fromkeys(cell.not_comparable for cell in cells if cell.not_comparable):
-            log.warning("Published figures are left out: %s.", reason)
         if dry_run:
             for notice in retirement_notices(cells):  # A real run gives them as it builds its models.
                 log.warning("%s", notice)
             return show_grid_estimate(spec, cells)
         outcome = run_sync(run_grid(spec, cells))
         print(outcome.comparison.render())
-        for problem in outcome.problems:
+        for problem in outcome.errors:
             say(f"Error: {problem}")
         say(f"Results are in {spec.out}. See also: jitmem report {spec.out}")
-        if not outcome.comparison.complete:
+        if not outcome.complete:
             say("INCOMPLETE: run the same command again to resume.")
             raise typer.Exit(INCOMPLETE)

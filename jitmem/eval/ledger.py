@@ -1,10 +1,11 @@
 """A stream's book-keeping: what is done, what it cost, and whether more may start."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 from jitmem.agent.episode import describe_failure
+from jitmem.eval.turns import NoTurn, Turns
 from jitmem.models.counting import Traffic, add_usage, counted, metered
 from jitmem.models.spending import Account, Cost
 from jitmem.runs.journal import Batch, Bill, Journal, JournalEntry, Stage
@@ -23,8 +24,8 @@ class LearningStopped(Exception):
 class RunLedger:
     """What the streams of one run keep together: the journal, the budget's account, and what went wrong."""
 
-    def __init__(self, setup: Setup, journal: Journal, account: Account) -> None:
-        self.setup, self.journal, self.account = setup, journal, account
+    def __init__(self, setup: Setup, journal: Journal, account: Account, turns: Turns) -> None:
+        self.setup, self.journal, self.account, self.turns = setup, journal, account, turns
         self.provenance = setup.provenance()
         self.traffic = Traffic()
         self.errors_in_a_row = 0
@@ -44,15 +45,28 @@ class StreamLedger:
         self._tasks, self._needs_verdicts = tasks, needs_verdicts
         self._judge_errors: dict[int, str] = {}
 
+    @contextmanager
+    def taking_turns(self) -> Iterator[None]:
+        """Around the stream's work, so that other runs wait for no episode that it will not play."""
+        turns, positions = self._run.turns, range(len(self._tasks))
+        turns.pass_on(self._seed, filter(self._is_finished, positions))
+        try:
+            with suppress(NoTurn):
+                yield
+        finally:
+            turns.pass_on(self._seed, positions)
+
     async def in_turn(
         self, work: Callable[[int], Awaitable[None]], position: int, report: Callable[[Attempt], None]
     ) -> None:
         """Work on a task once the executor has room for it, unless the budget is spent or errors pile up."""
         run, setup = self._run, self._run.setup
+        await run.turns.wait(self._seed, position)
         async with (
             setup.models.limits("executor").episodes,
             setup.resources.wallet.admission(run.account) as refusal,
         ):
+            run.turns.pass_on(self._seed, [position])
             if refusal:
                 run.note_refusal(refusal)
             if refusal or run.errors_in_a_row >= ERRORS_IN_A_ROW:

@@ -13,6 +13,7 @@ from jitmem.eval.ledger import RunLedger
 from jitmem.eval.live import LiveLog
 from jitmem.eval.stream import Stream
 from jitmem.eval.summary import MemoryUse, build_summary
+from jitmem.eval.turns import AnyTime, Turns
 from jitmem.hooks import ChecksTask, offers
 from jitmem.memory.methods import learns
 from jitmem.models.counting import Traffic, add_usage, counted
@@ -89,14 +90,14 @@ class Run:
             with counted() as self._checks:
                 await self.setup.models.check()
 
-    async def finish(self, bar: Bar) -> Result:
+    async def finish(self, bar: Bar, turns: Turns | None = None) -> Result:
         setup = self.setup
         with (
             self._lifecycle.claimed(),
             closing(await asyncio.to_thread(Journal, setup.out / JOURNAL)) as journal,
         ):
             self._journal = journal
-            ledger = RunLedger(setup, journal, self._account)
+            ledger = RunLedger(setup, journal, self._account, turns or AnyTime())
             streams = [Stream(ledger, seed, method, self._judge) for seed, method in self._methods.items()]
             await asyncio.to_thread(check_journal, setup.out, streams)
             try:

@@ -32,10 +32,10 @@ class Stream:
         self.ledger = StreamLedger(run, seed, self._tasks, needs_verdicts=self._needs_verdicts)
 
     async def run(self, report: Callable[[Attempt], None]) -> None:
-        if self.is_complete():
-            return
         ledger, method, pool = self.ledger, self._method, self._setup.pool
-        with suppress(LearningStopped):
+        with ledger.taking_turns(), suppress(LearningStopped):
+            if self.is_complete():
+                return
             if pool:
                 await learn_pool(method, pool.experiences, self._setup.config.batch_size, ledger.learning)
             for batch, positions in self._batches.items():

@@ -9,6 +9,7 @@ from jitmem.models.counting import InRole
 from jitmem.models.limits import Limits
 from jitmem.models.providers import PROVIDERS, address
 from jitmem.models.retired import retirement_notice
+from jitmem.models.swapping import LoadedEngines
 from jitmem.support.extras import require
 from jitmem.support.terminal import log
 from jitmem.types import ChatModel, Request, Role
@@ -34,6 +35,8 @@ class SharedModels:
         self._engines: dict[tuple[str, ...], Engine] = {}
         self.checked: list[tuple[dict[str, Any], Request]] = []
         self.notices: set[str] = set()
+        self.loaded: LoadedEngines | None = None
+        """Set by a command that may use more in-process models than fit in memory together."""
 
     def expect(self, roles: Iterable[ModelSettings]) -> None:
         self._roles += roles
@@ -107,8 +110,10 @@ class RoleModels(Mapping[Role, ChatModel]):
         if settings.provider == "hf":
             require("local", "torch", "transformers", purpose=f"{role}.model={settings.model}")
             from jitmem.models.local.model import LocalModel
+            from jitmem.models.local.swapped import SwappedModel
 
-            return LocalModel(self._shared_models.engine(settings), settings)
+            engine, loaded = self._shared_models.engine(settings), self._shared_models.loaded
+            return SwappedModel(engine, settings, loaded) if loaded else LocalModel(engine, settings)
         from jitmem.models.http.server import ServerModel
 
         if (notice := retirement_notice(settings)) and notice not in self._shared_models.notices:
@@ -123,6 +128,10 @@ class RoleModels(Mapping[Role, ChatModel]):
             for role in self.in_use
             if role not in self._given and self._settings[role].provider in providers
         ]
+
+    def engines(self) -> frozenset["Engine"]:
+        """Those of the in-process models that are in use."""
+        return frozenset(self._shared_models.engine(self._settings[role]) for role in self._built("hf"))
 
     def weight_hashes(self) -> dict[str, str]:
         return {

@@ -141,11 +141,11 @@ class Wallet:
         self._accounts.append(Account(spent))
         return self._accounts[-1]
 
-    def _spent(self) -> Cost:
+    def spent(self) -> Cost:
         return sum((account.spent() for account in self._accounts), Cost())
 
     def refusal(self) -> str | None:
-        return self.allowance.used_up_by(self._spent()) if self.allowance else None
+        return self.allowance.used_up_by(self.spent()) if self.allowance else None
 
     def _has_room(self, account: Account) -> bool:
         if not any(other.in_play for other in self._accounts):
@@ -156,7 +156,7 @@ class Wallet:
         dearest_anywhere = Cost()
         for other in self._accounts:
             dearest_anywhere = dearest_anywhere.at_least(other.dearest)
-        expected = self._spent()
+        expected = self.spent()
         for other in self._accounts:
             each = other.dearest if other.finished else dearest_anywhere
             episodes = other.in_play + 1 if other is account else other.in_play

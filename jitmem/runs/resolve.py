@@ -15,10 +15,11 @@ from jitmem.runs.fingerprints import name_of
 from jitmem.runs.upgrades import with_former_customer
 from jitmem.types import Benchmark, Command
 
+UNTRAINED_CURATOR = "hf:Qwen/Qwen3-8B"
 _COMMAND_DEFAULTS: dict[Command, dict[str, Any]] = {
     "eval": {},
     "collect": {"seeds": [0], "memory": {"method": "none", "labels": "verifier"}},
-    "train": {"curator": {"model": "hf:Qwen/Qwen3-8B"}, "memory": {"labels": "verifier", "frozen": True}},
+    "train": {"curator": {"model": UNTRAINED_CURATOR}, "memory": {"labels": "verifier", "frozen": True}},
 }
 
 

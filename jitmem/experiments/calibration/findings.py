@@ -84,19 +84,22 @@ def _share_notes(calibration: Calibration) -> list[str]:
     notes = [
         f"{len(warned)} of {len(calibration.results)} runs warn of their replies, the first in {folder}."
     ]
-    if any(result.summary["replies"]["spoiled"]["count"] for result in calibration.results):
-        notes.append("Unlike a run's own figures, this calibration counts a spoiled episode as 0.")
     return notes + warnings
 
 
 def write_findings(calibration: Calibration, decision: Recommendation, config: Config) -> dict[str, Any]:
     summaries = [result.summary for result in calibration.results]
     notes = [note for summary in summaries for note in summary["notes"]]
-    if not (config.curator.model or config.writer.model):
+    if calibration.tries_only_raw:
         notes.append("curator.model is not set, so only raw trajectories were tried.")
     if any(used["input_tokens"] is None for summary in summaries for used in summary["usage"].values()):
         notes.append(
             "A server sent no token counts. Its calls count as free, and shorter payloads as cheaper."
+        )
+    if calibration.spoiled:
+        notes.append(
+            "A simulated user's reply was refused in some episodes. Their tasks, "
+            f"{len(calibration.spoiled)} in all, are left out for every setting."
         )
     notes += _share_notes(calibration)
     findings: dict[str, Any] = {

@@ -21,8 +21,8 @@ from jitmem.experiments.calibration.deciding import (
     most_episodes,
     rounds,
 )
-from jitmem.experiments.grid.plan import without_pool
-from jitmem.experiments.scheduler import Job, Scheduler
+from jitmem.experiments.names import as_name, name_of_value
+from jitmem.experiments.scheduler import Job, Scheduler, without_pool
 from jitmem.hooks import HasDoses, offers
 from jitmem.memory.methods import find_method
 from jitmem.models.spending import Cost
@@ -32,6 +32,8 @@ from jitmem.runs.tasks import select, shuffled
 from jitmem.types import Task, Usage
 
 _FEWEST_TASKS = 6
+_FEWEST_SCORED = 2
+_PAPERS_METHODS = ("jitmem", "rag", "none")
 
 
 def _method_with_doses(config: Config) -> HasDoses | None:
@@ -44,14 +46,26 @@ def _candidates(config: Config) -> dict[str, Mapping[str, Any]]:
     """The `memory` settings to try, by name."""
     settings = config.calibrate
     candidates: dict[str, Mapping[str, Any]] = {NONE: {"method": "none"}}
-    if method := _method_with_doses(config):
-        doses = method.doses(settings.k)
-        return candidates | {f"{config.memory.method}-{dose}": memory for dose, memory in doses.items()}
+    if config.memory.method not in _PAPERS_METHODS:
+        method, name = _method_with_doses(config), name_of_value(config.memory.method)
+        doses = method.doses(settings.k) if method else {f"k{k}": {"k": k} for k in settings.k}
+        named = {f"{name}-{as_name(dose)}": memory for dose, memory in doses.items()}
+        if not 0 < len(named) == len(doses):
+            raise InputError(
+                f"The doses of {config.memory.method} must be at least one, with names that differ in their "
+                "letters or digits, since each names a folder."
+            )
+        return candidates | named
     if config.curator.model:
         for k, words in itertools.product(settings.k, (*settings.words, None)):
             name = f"curated-k{k}-{words}-words" if words else f"curated-k{k}"
             candidates[name] = {"method": "jitmem", "k": k, "words": words}
     return candidates | {f"raw-k{k}": {"method": "rag", "k": k} for k in settings.k}
+
+
+def _stopped(result: Result) -> Outage:
+    reason = " ".join(result.summary["errors"][:1])
+    return Outage(f"Calibration stopped in {result.out}: {reason}\nThe same command resumes it.")
 
 
 class Calibration:
@@ -61,9 +75,12 @@ class Calibration:
         self.chosen, self._config, self._scheduler = explicit(config), config, scheduler
         self.out = config.out or Path("runs/calibrate")
         self.candidates = _candidates(config)
+        self.tries_only_raw = config.memory.method in _PAPERS_METHODS and not config.curator.model
         self._shares_memory = _method_with_doses(config) is not None
         self.results: list[Result] = []
         self.unit = ""
+        self.spoiled: set[str] = set()
+        """The ids of the tasks that were left out, since a simulated user's reply was refused."""
         self._split, tasks = self._open_tasks()
         self._tasks = self._divide(tasks)
         self.pool = config.memory.init or self.out / "pool"
@@ -143,10 +160,18 @@ class Calibration:
             await self._collect_pool(first_jobs)
         sizes, names = self.sizes(), list(self.candidates)
         if self._shares_memory:
-            # All the doses read one memory. The first builds it alone, so that it is paid for once.
-            await self._play(names[1:2], "selection", next(rounds(sizes["selection"])))
+            await self._build_memory(self._round_job(names[1], "selection", next(rounds(sizes["selection"]))))
         margin = self._config.calibrate.margin / 100
         return await decide(names, self._play, sizes["selection"], sizes["fresh"], margin)
+
+    async def _build_memory(self, job: Job) -> None:
+        """All the doses read one memory. The first builds it before any plays, so it is paid for once."""
+        run = await self._scheduler.prepare(job)
+        if not run.is_finished():
+            await run.check()
+            result = await self._scheduler.build_memory(run)
+            if result.summary["errors"] and not result.episodes:
+                raise _stopped(result)
 
     async def _collect_pool(self, later_jobs: Sequence[Job]) -> None:
         """A mistake in one of the later jobs is found before the pool is paid for."""
@@ -166,12 +191,11 @@ class Calibration:
     async def _finish(self, title: str, runs: Sequence[Run]) -> list[Result]:
         for run in runs:
             await run.check()
-        results = await self._scheduler.play(title, runs)
+        results = await self._scheduler.play(title, [runs])
         self.results += results
         for result in results:
             if not result.complete:
-                reason = " ".join(result.summary["errors"][:1])
-                raise Outage(f"Calibration stopped in {result.out}: {reason}\nThe same command resumes it.")
+                raise _stopped(result)
         return results
 
     async def _play(self, names: Sequence[str], stage: Stage, span: range) -> dict[str, Trial]:
@@ -182,9 +206,20 @@ class Calibration:
         if not self.unit and len(names) > 1:
             prices = [used["dollars"] for result in results for used in result.summary["usage"].values()]
             self.unit = "dollars" if None not in prices and any(prices) else "tokens"
+        self._leave_out_spoiled(results, len(span))
         return {
             name: self._trial(run, result) for name, run, result in zip(names, runs, results, strict=True)
         }
+
+    def _leave_out_spoiled(self, results: Sequence[Result], tasks: int) -> None:
+        """A refused simulated user is no loss. Its task is left out for all settings, to keep them paired."""
+        spoiled = {row["task_id"] for result in results for row in result.episodes if row["score"] is None}
+        if spoiled and tasks - len(spoiled) < _FEWEST_SCORED:
+            raise InputError(
+                f"The simulated user's replies were refused in {len(spoiled)} of a round's {tasks} tasks, "
+                "which leaves too few to compare on. Choose another user.model, and another out."
+            )
+        self.spoiled |= spoiled
 
     def _trial(self, run: Run, result: Result) -> Trial:
         def cost(row: Mapping[str, Any]) -> float:
@@ -192,9 +227,9 @@ class Calibration:
             spent = Cost.of(usage, run.setup.settings)
             return spent.dollars if self.unit == "dollars" else spent.tokens
 
-        rows = sorted(result.episodes, key=lambda row: str(row["task_id"]))
-        # Every setting needs a figure for every task, so a spoiled episode counts as 0. The notes say so.
-        scores = [row[self._config.calibrate.metric] or 0 for row in rows]
+        scored = [row for row in result.episodes if row["task_id"] not in self.spoiled]
+        rows = sorted(scored, key=lambda row: str(row["task_id"]))
+        scores = [row[self._config.calibrate.metric] for row in rows]
         costs, words = [cost(row) for row in rows], [len(row["payload"].split()) for row in rows]
         return Trial(
             np.array(scores, dtype=float), np.array(costs, dtype=float), np.array(words, dtype=float)

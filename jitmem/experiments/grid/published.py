@@ -21,6 +21,8 @@ def _bare(name: str) -> str:
 
 def why_not_comparable(grid: Grid, executor: str, config: Config) -> str | None:
     """Why a cell with these settings may not show the figures that were published for this executor."""
+    if config.agent.function or config.agent.command:
+        return "they were measured with the built-in executor, and here your own agent plays"
     for role, model in _scoring_models(config).items():
         theirs = grid.published_with.get(executor, {}).get(role)
         if theirs and _bare(theirs) != _bare(model.name):

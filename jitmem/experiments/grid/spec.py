@@ -1,26 +1,31 @@
 """Reading the `grid` section of settings files."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveInt
 
 from jitmem.config import Config, Section, build, flatten, merge
 from jitmem.config.loading import PER_BENCHMARK, SettingsSource, as_layer, combine, read_source
 from jitmem.config.marks import ForWholeCommand, marked
 from jitmem.errors import InputError
-from jitmem.experiments.scheduler import naming
+from jitmem.experiments.scheduler import MODELS_AT_ONCE, naming
+from jitmem.runs.setup import PassedObjects
 from jitmem.support.names import nearest
 
 Layer = Mapping[str, Any]
 
-_AXES = ("benchmarks", "executors", "variants", "pools")
-_OF_A_VARIANT = ("like", "pool", "only")
+TRAINED = "hf:trained:"
+"""How a layer holds `curator.model: trained:NAME`, until its cell knows the folder."""
+
+_AXES = ("benchmarks", "executors", "variants", "pools", "curators")
+_OF_AN_ENTRY = ("like", "pool", "only", "against")
 _OF_THE_GRID = marked(Config, ForWholeCommand)
-_SETTINGS = {*Config.model_fields, PER_BENCHMARK, *_OF_A_VARIANT}
+_SETTINGS = {*Config.model_fields, PER_BENCHMARK, *_OF_AN_ENTRY}
 _NAME = re.compile(r"[a-z0-9][a-z0-9._+=-]{0,63}")
 
 
@@ -38,6 +43,7 @@ class _Facts(Section):
     """The keys of the `grid` section that are not axes."""
 
     baseline: str | None = None
+    models_at_once: PositiveInt = MODELS_AT_ONCE
     source: str = ""
     published: dict[str, dict[str, dict[str, Figures]]] = {}  # noqa: RUF012
     published_with: dict[str, dict[Literal["executor", "user"], str]] = {}  # noqa: RUF012
@@ -46,28 +52,28 @@ class _Facts(Section):
 
 @dataclass
 class GridEntry:
-    """A benchmark, executor, variant or pool. Its layers stay apart, so that later ones win."""
+    """A benchmark, executor, variant, pool or curator. Its layers stay apart, so that later ones win."""
 
     name: str
     layers: list[Layer] = field(default_factory=list)
     like: str | None = None
     pool: str | None = None
     only: Sequence[str] = ()
-
-
-def as_name(text: str) -> str:
-    return re.sub(r"[^a-z0-9._+=-]+", "-", text.lower()).strip("-.")[-64:] or "default"
+    against: Sequence[str] = ()
 
 
 class Grid:
     """A grid as its files and overrides describe it: its axes, and the settings common to all cells."""
 
-    def __init__(self, sources: Sequence[SettingsSource]) -> None:
+    def __init__(self, sources: Sequence[SettingsSource], passed: PassedObjects | None = None) -> None:
+        self.passed = passed or PassedObjects()
         self.common: list[Layer] = []
         self._axes: dict[str, dict[str, GridEntry]] = {axis: {} for axis in _AXES}
-        self.benchmarks, self.executors, self.variants, self.pools = self._axes.values()
+        self.benchmarks, self.executors, self.variants, self.pools, self.curators = self._axes.values()
         self._facts: dict[str, Any] = {}
         for source in sources:
+            if not isinstance(source, str | os.PathLike | Mapping):
+                raise InputError("Describe a grid by YAML files, `key=value` overrides and mappings.")
             folder = Path(source).parent if not isinstance(source, Mapping) and _is_file(source) else Path()
             self._read(read_source(source), folder)
         if not self.variants:
@@ -76,6 +82,7 @@ class Grid:
             )
         facts = build(_Facts, self._facts, "grid.")
         self.baseline = (facts.baseline or next(iter(self.variants))).lower()
+        self.models_at_once = facts.models_at_once
         self.source, self.published = facts.source, facts.published
         self.published_with: Mapping[str, Mapping[Any, str]] = facts.published_with
         self.config = build(
@@ -97,6 +104,14 @@ class Grid:
                 raise InputError(
                     f"The variant {variant.name} is only for {min(unknown)}, which this grid does not have."
                 )
+        for curator in self.curators.values():
+            if unknown := set(curator.against) - {*self.benchmarks, *self.executors}:
+                raise InputError(
+                    f"The curator {curator.name} is trained against {min(unknown)}, which is not among "
+                    "this grid's benchmarks and executors."
+                )
+        if self.curators and "curators" in self.variants:
+            raise InputError("The trained curators go in a folder named `curators`. Rename that variant.")
 
     def _read(self, values: Mapping[Any, Any], folder: Path) -> None:
         common = {}
@@ -108,7 +123,7 @@ class Grid:
                 section = {rest: value} if rest else _mapping(value, "grid")
                 for inner, item in section.items():
                     self._read_part(str(inner), item, folder)
-        self.common.append(as_layer(common))
+        self.common.append(_as_layer(common))
 
     def _read_part(self, key: str, value: Any, folder: Path) -> None:
         part, _, rest = key.partition(".")
@@ -135,16 +150,29 @@ class Grid:
         items = [{setting: value}] if setting else _listed(value)
         with naming(f"grid.{axis}.{name}"):
             for item in items:
-                layer = as_layer(
+                layer = _as_layer(
                     read_source(folder / item) if isinstance(item, str) else _mapping(item, "It")
                 )
                 if misplaced := layer.keys() & _OF_THE_GRID:
                     raise InputError(f"{min(misplaced)} is for the whole grid. Move it to the top level.")
-                if axis == "variants":
+                if axis in ("variants", "curators"):
                     entry.like = _word(layer, "like", entry.like)
                     entry.pool = _word(layer, "pool", entry.pool)
-                    entry.only = [str(word).lower() for word in _listed(layer.pop("only", entry.only) or [])]
+                if axis == "variants":
+                    entry.only = _words(layer, "only", entry.only)
+                if axis == "curators":
+                    entry.against = _words(layer, "against", entry.against)
                 entry.layers.append(layer)
+
+
+def _as_layer(values: Mapping[Any, Any]) -> dict[str, Any]:
+    layer = as_layer(values)
+    for part in (layer, *layer.get(PER_BENCHMARK, {}).values()):
+        model = flatten(part).get("curator.model")
+        provider, _, name = str(model).partition(":")
+        if provider.strip().lower() == "trained":
+            part["curator"] = {**part["curator"], "model": TRAINED + name.strip().lower()}
+    return layer
 
 
 def _name_and_setting(key: str) -> tuple[str, str]:
@@ -164,6 +192,10 @@ def _is_file(source: Any) -> bool:
 def _word(layer: dict[str, Any], key: str, before: str | None) -> str | None:
     value = layer.pop(key, before)
     return None if value is None else str(value).lower()
+
+
+def _words(layer: dict[str, Any], key: str, before: Sequence[str]) -> list[str]:
+    return [str(word).lower() for word in _listed(layer.pop(key, before) or [])]
 
 
 def _listed(value: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """A transformers model in this process."""
 
 import asyncio
+import gc
 import random
 import threading
 from collections import abc, deque
@@ -88,6 +89,15 @@ class Engine:
             for done in futures.values():
                 with suppress(InvalidStateError):
                     done.set_exception(error)
+
+    def unload(self) -> Future[None]:
+        """Free the weights, once the calls so far are served. The next call loads them again."""
+        return self._thread.submit(self._unload)
+
+    def _unload(self) -> None:
+        self._decoder = None
+        gc.collect()
+        torch.cuda.empty_cache()
 
     def close(self) -> None:
         self._closed.set()
