@@ -6,8 +6,11 @@ Collection, training and evaluation all play their episodes here.
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 from jitmem.agent.executor import Executor
+from jitmem.agent.own.agent import OwnAgent
 from jitmem.agent.players import ExecutorView, Player
 from jitmem.errors import ContextOverflow, FatalModelError, InputError, JitmemError
 from jitmem.models.counting import add_usage, counted
@@ -41,7 +44,7 @@ class EpisodeSetup:
     """What is the same for every episode of a run."""
 
     benchmark: Benchmark
-    executor: Executor
+    executor: Executor | OwnAgent
     models: Mapping[Role, ChatModel]
     max_steps: int
     patience: int
@@ -54,9 +57,18 @@ class EpisodeSetup:
 class _Progress:
     """What an episode has played so far, which is kept however it ends."""
 
+    task: Task
+    opening: str = ""
+    briefing: Payload = field(default_factory=Payload)
     steps: list[Step] = field(default_factory=list)
     rescued: int = 0
     """How many actions only a lenient reading of the reply found."""
+
+    def begin(self, first: Observation) -> str:
+        """Gives the task's description, which some benchmarks state only in the first observation."""
+        description = storable(self.task.description or first.task or first.memory_text)
+        self.task, self.opening = replace(self.task, description=description), storable(first.memory_text)
+        return description
 
 
 def describe_failure(error: Exception) -> str:
@@ -82,35 +94,52 @@ async def play_episode(
 
     `sample` tells several episodes of one task apart. `opening` is the first observation, if already known.
     """
-    progress = _Progress()
-    briefing = Payload()
-    first = Observation("")
+    progress = _Progress(replace(task, data={}))  # The rest of a data set's row holds its answer.
     error = None
     env_seed = derive_seed(seed, task.key, sample)
+    open_env = partial(setup.benchmark.open, task, seed=env_seed, models=setup.models, opening=opening)
     with counted(seed, task.key, sample) as usage:
         try:
-            async with setup.benchmark.open(task, seed=env_seed, models=setup.models, opening=opening) as env:
-                first = await env.reset()
-                # Some benchmarks state the task only in the first observation.
-                description = storable(task.description or first.task or first.memory_text)
-                task = replace(task, description=description)
-
-                briefing = await recall(task)
-
-                player = await setup.executor.join(env)
-                start = ExecutorView(
-                    description, briefing.text, opening=first, steps=(), seen=first, max_steps=setup.max_steps
-                )
-                stop = await _take_turns(env, player, start, progress, setup)
-
-                outcome = _checked(await env.result())
-                if outcome.refused:
-                    stop = StopReason.REFUSED
+            if isinstance(setup.executor, OwnAgent):
+                # The agent brings its own world, so the benchmark is opened only to learn the task.
+                if task.description is None:
+                    async with open_env() as env:
+                        progress.begin(await env.reset())
+                stop, outcome = await _let_agent_play(setup.executor, task.data, recall, progress)
+            else:
+                async with open_env() as env:
+                    stop, outcome = await _let_executor_play(setup.executor, env, recall, progress, setup)
         except Exception as failure:
             error = describe_failure(failure)
             stop, outcome = StopReason.ERROR, None
-    trajectory = Trajectory(task, storable(first.memory_text), tuple(progress.steps))
-    return Episode(trajectory, briefing, stop, outcome, add_usage(usage), error, progress.rescued)
+    trajectory = Trajectory(progress.task, progress.opening, tuple(progress.steps))
+    return Episode(trajectory, progress.briefing, stop, outcome, add_usage(usage), error, progress.rescued)
+
+
+async def _let_executor_play(
+    executor: Executor, env: Env, recall: Recall, progress: _Progress, setup: EpisodeSetup
+) -> tuple[StopReason, Outcome]:
+    first = await env.reset()
+    description = progress.begin(first)
+    progress.briefing = await recall(progress.task)
+
+    player = await executor.join(env)
+    start = ExecutorView(
+        description, progress.briefing.text, opening=first, steps=(), seen=first, max_steps=setup.max_steps
+    )
+    stop = await _take_turns(env, player, start, progress, setup)
+
+    outcome = _checked(await env.result())
+    return StopReason.REFUSED if outcome.refused else stop, outcome
+
+
+async def _let_agent_play(
+    agent: OwnAgent, data: Mapping[str, Any], recall: Recall, progress: _Progress
+) -> tuple[StopReason, Outcome]:
+    progress.briefing = await recall(progress.task)
+    played, outcome = await agent.play(replace(progress.task, data=data), progress.briefing.text)
+    progress.opening, progress.steps = played.opening or progress.opening, list(played.steps)
+    return StopReason.DONE, outcome
 
 
 async def _take_turns(

@@ -1,5 +1,6 @@
 """Recognising a key that was typed into the settings, so that it is never saved or shown."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -39,3 +40,11 @@ def without_keys(fields: Mapping[str, Any]) -> dict[str, Any]:
         elif isinstance(value, str) and is_key_field(name):
             hidden[name] = HIDDEN
     return hidden
+
+
+def without_environment_keys(text: str) -> str:
+    """For the errors of the user's own code, which may quote a key that it read from the environment."""
+    for name, value in os.environ.items():
+        if len(value) >= 8 and (is_key_field(name) or name.upper().endswith(("_KEY", "_TOKEN"))):
+            text = text.replace(value, HIDDEN)
+    return text

@@ -33,12 +33,12 @@ def _variable_name(name: str) -> str:
     return name
 
 
-def _key_command(command: str) -> str:
+def _command_line(command: str) -> str:
     words = shlex.split(command)
     if not words:
-        raise ValueError("give a command that prints the key")
+        raise ValueError("give a command to run")
     if any(word.startswith(("sk-", "eyJ")) and looks_like_key(word) for word in words):
-        raise ValueError("a key in it would be saved with the run: use api_key_env")
+        raise ValueError("a key in it would be saved with the run: read the key from the environment")
     return command
 
 
@@ -55,6 +55,7 @@ def plain_address(url: str) -> str:
     return url.strip().rstrip("/")
 
 
+CommandLine = Annotated[str, AfterValidator(_command_line)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 
 
@@ -80,7 +81,7 @@ class ModelSettings(Section):
     """The server's address, usually ending in /v1, or a list of replicas. Your own server needs it."""
     api_key_env: Annotated[VariableName | None, Address] = None
     """The environment variable that holds the key. Unset, it is the provider's usual one."""
-    api_key_command: Annotated[Annotated[str, AfterValidator(_key_command)] | None, Address] = None
+    api_key_command: Annotated[CommandLine | None, Address] = None
     """A command that prints the key. It runs again whenever the server says that the key has expired."""
     api: Literal["auto", "chat", "responses"] = "auto"
     """For openai. auto uses Chat Completions, until the model asks for the Responses API."""

@@ -27,7 +27,7 @@ from jitmem.config.marks import (
     SelectsTasks,
     SharedWithPools,
 )
-from jitmem.config.roles import ExecutorSettings, ModelSettings
+from jitmem.config.roles import CommandLine, ExecutorSettings, ModelSettings
 from jitmem.config.roles import Prices as Prices  # Older pickles look for it here.
 from jitmem.config.section import Name, NameOrCode, OptionalPath, Section, listed
 from jitmem.config.training import MixPart as MixPart  # And for this.
@@ -60,12 +60,16 @@ class AgentSettings(Section):
 
     function: str | None = None
     """`FILE.py:NAME` of a function from a task and a briefing to an `AgentResult`."""
-    command: str | None = None
+    command: CommandLine | None = None
     """A program that reads the task and the briefing as JSON, and writes its result as JSON."""
     concurrency: Annotated[PositiveInt, Operational] = 16
     """Episodes that the agent plays at once, in each process."""
     timeout: Annotated[PositiveFloat, Operational] = 600
     """Seconds for one episode. One that takes longer is an error."""
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.function or self.command)
 
 
 class MemorySettings(Section):

@@ -17,6 +17,7 @@ from jitmem.errors import InputError, Outage
 from jitmem.launch.servers import ExecutorServers, on_gpus
 from jitmem.models.local.weights import Weights, pick_device
 from jitmem.runs.manifest import MANIFEST, RUN_FORMAT
+from jitmem.runs.own_parts import check_own_parts
 from jitmem.runs.pool import POOL_FILE
 from jitmem.runs.resolve import load_benchmark
 from jitmem.runs.results import EPISODES, SUMMARY
@@ -84,6 +85,7 @@ class Launch:
         _check_gpus(config)
         for part in configs.values():
             load_benchmark(part).tasks(part.env.split or "")
+            check_own_parts(part, "train")
         curator = Weights.find(config.curator.name).config()
         check_memory(config, curator, processes)
         check_disk(config, curator)
@@ -132,9 +134,8 @@ class Launch:
                 self._stop.check(needing=0)
                 time.sleep(1)
             return
-        values = config.model_dump(
-            mode="json", include={"env", "executor", "user", "prompts", "budget_usd", "budget_tokens"}
-        )
+        groups = {"env", "executor", "agent", "user", "prompts", "budget_usd", "budget_tokens"}
+        values = config.model_dump(mode="json", include=groups)
         self._supervise([Child(self._command("collect", values | {"out": str(folder)}), _no_proxy(), None)])
 
     def _train(self) -> None:

@@ -13,9 +13,8 @@ from typing import Any, Literal, Self
 from jitmem.config import Config
 from jitmem.errors import FatalModelError, InputError, Outage
 from jitmem.library.backlog import Backlog
-from jitmem.library.importing.formats.messages import STEP_FORMS, is_message, read_steps, read_turns
-from jitmem.library.importing.formats.tasks import read_whole_chat
-from jitmem.library.importing.formats.values import Reading, plain
+from jitmem.library.importing.formats.given import read_given
+from jitmem.library.importing.formats.values import plain
 from jitmem.library.redaction import Redact, Redactor
 from jitmem.library.runtime import MemoryRuntime
 from jitmem.memory.bank import DEFAULT_NAMESPACE, WAITING, Record, checked_namespace
@@ -34,14 +33,6 @@ def _checked_task(task: object) -> str:
     if not isinstance(task, str) or not task.strip():
         raise InputError("The task must be text that says what the agent is to do.")
     return str(plain(task))
-
-
-def _read(task: str, steps: Any) -> Reading:
-    if not isinstance(steps, list):
-        raise InputError(f"steps is a {type(steps).__name__}, not a list. {STEP_FORMS}")
-    if any(map(is_message, steps[:3])):
-        return read_whole_chat(task, read_turns(steps))
-    return Reading(task, "", read_steps(steps))
 
 
 def _public(record: Record) -> MemoryRecord:
@@ -177,7 +168,7 @@ class Memory:
         return await self._runtime().loop_thread.arun(self._record(*plain([task, steps, success, metadata])))
 
     def _prepared(self, task: str, steps: Any, success: bool | None, metadata: Any) -> Record:
-        reading, id_ = _read(_checked_task(task), steps), uuid.uuid4().hex[:16]
+        reading, id_ = read_given(_checked_task(task), steps), uuid.uuid4().hex[:16]
         if success not in (True, False, None):
             raise InputError("success must be True, False, or None to ask the judge.")
         if not isinstance(metadata, dict | None):

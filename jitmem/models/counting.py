@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from jitmem.support.files import storable
@@ -13,6 +14,7 @@ from jitmem.support.hashing import derive_seed
 from jitmem.types import ChatModel, Reply, Request, Role, Usage
 
 K = TypeVar("K", bound=str)
+T = TypeVar("T")
 
 
 @dataclass
@@ -47,12 +49,12 @@ class Traffic:
         self._is_closed = False
         self._drained = asyncio.Event()
 
-    async def send(self, model: ChatModel, request: Request) -> Reply:
+    async def send(self, call: Callable[[], Awaitable[T]]) -> T:
         if self._is_closed:
             await asyncio.Future[None]()  # Until the run cancels this work.
         self.in_flight += 1
         try:
-            return await model.complete(request)
+            return await call()
         finally:
             self.in_flight -= 1
             if self._is_closed and not self.in_flight:
@@ -85,7 +87,13 @@ def metered(traffic: Traffic, charge: Callable[[Role, Usage], None]) -> Iterator
         _meter.reset(token)
 
 
-def _count(role: Role, usage: Usage) -> None:
+async def in_flight(call: Callable[[], Awaitable[T]]) -> T:
+    """Make a paid call, which a run that is stopping waits for."""
+    meter = _meter.get()
+    return await (meter.traffic.send(call) if meter else call())
+
+
+def count_usage(role: Role, usage: Usage) -> None:
     if scope := _scope.get():
         scope.usage[role] = scope.usage.get(role, Usage()) + usage
     if meter := _meter.get():
@@ -93,7 +101,7 @@ def _count(role: Role, usage: Usage) -> None:
 
 
 def count_malformed(role: Role) -> None:
-    _count(role, Usage(malformed=1))
+    count_usage(role, Usage(malformed=1))
 
 
 def episode_notes() -> dict[object, Any]:
@@ -122,11 +130,10 @@ class InRole:
         if request.seed is None and scope.key:
             request = replace(request, seed=derive_seed(*scope.key, self.role, scope.started[self.role]))
         scope.started[self.role] += 1
-        meter = _meter.get()
-        reply = await (meter.traffic.send(self.model, request) if meter else self.model.complete(request))
+        reply = await in_flight(partial(self.model.complete, request))
         truncated = reply.finish_reason == "length"
         usage = replace(reply.usage, calls=1, truncated=int(truncated), refused=int(reply.refused))
-        _count(self.role, usage)
+        count_usage(self.role, usage)
         if reply.refused:
             return Reply("", finish_reason=reply.finish_reason, usage=usage)
         return replace(reply, text=storable(reply.text), reasoning=storable(reply.reasoning), usage=usage)

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 def card_of(setup: "Setup", step: int = 0) -> Card:
     """The card of a curator that is trained in this run for so many steps."""
     notes = setup.stand_ins()
-    for keyword, function in setup.passed.functions().items():
+    for keyword, function in _shaping_its_prompt(setup).items():
         notes.append(f"It was given {keyword}={name_of(function)}, which it does not carry.")
     return Card(
-        executor=setup.config.executor.model or "a passed object",
+        executor=setup.executor_name or "a passed object",
         step=step,
         settings=_carried_settings(setup),
         templates={setup.name: _carried_templates(setup)},
@@ -30,10 +30,16 @@ def card_of(setup: "Setup", step: int = 0) -> Card:
     )
 
 
+def _shaping_its_prompt(setup: "Setup") -> dict[str, object]:
+    """The user's functions that decide what the curator reads."""
+    functions = setup.own.functions().items()
+    return {keyword: function for keyword, function in functions if keyword not in ("agent", "reward")}
+
+
 def _carried_settings(setup: "Setup") -> dict[str, dict[str, Any]]:
     values = setup.config.model_dump(mode="json")
     settings = {group: {name: values[group][name] for name in names} for group, names in CARRIED.items()}
-    if setup.passed.retriever is not None:
+    if setup.own.retriever is not None:
         del settings["memory"]["retriever"], settings["memory"]["embedder"]
     return settings
 
@@ -46,7 +52,7 @@ def _carried_templates(setup: "Setup") -> dict[str, str]:
 
 def _passed_functions(setup: "Setup") -> dict[str, PassedFunction]:
     hashes, passed = setup.held_values.hashes(), {}
-    for keyword, function in setup.passed.functions().items():
+    for keyword, function in _shaping_its_prompt(setup).items():
         held = {path: value for path, value in hashes.items() if value and path.split(".")[0] == keyword}
         passed[keyword] = PassedFunction(fingerprint(function), held)
     return passed

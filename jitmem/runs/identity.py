@@ -7,11 +7,12 @@ from jitmem.config import Config, flatten
 from jitmem.config.marks import NotForTraining, OnlyForTraining, Operational, marked
 from jitmem.hooks import HasOperationalOptions, offers
 from jitmem.runs.fingerprints import fingerprint
+from jitmem.runs.own_parts import file_hashes
 from jitmem.runs.setup import ROLES, Setup
 from jitmem.support.hashing import digest
 
 HELD_VALUES = "held_values"
-"""The group of hashes of what passed functions hold."""
+"""The group of hashes of what the user's functions hold, and of the files that settings name as code."""
 SECRET_TRL = ("hub_token", "push_to_hub_token")
 """Keys of train.trl that reach no file."""
 
@@ -36,7 +37,7 @@ def identity(setup: Setup, mix: Mapping[str, Setup]) -> dict[str, Any]:
     """Call it once the methods have taken their models: a role that nothing uses does not count."""
     settings, hashes = _settings(setup), _hashes(setup)
     hashes["passed"] = {name: fingerprint(thing) for name, thing in setup.passed.objects().items()}
-    hashes[HELD_VALUES] = setup.held_values.hashes()
+    hashes[HELD_VALUES] = setup.held_values.hashes() | file_hashes(setup.config, setup.command)
     for name, part in mix.items():
         prefix = f"train.mix.{name}"
         own = {key: value for key, value in _settings(part).items() if key.startswith(("env.", "executor."))}

@@ -13,7 +13,7 @@ from jitmem.models.defaults import provider_of, with_model_defaults, without_ref
 from jitmem.models.providers import is_hosted
 from jitmem.runs.fingerprints import name_of
 from jitmem.runs.upgrades import with_former_customer
-from jitmem.types import Benchmark, Command
+from jitmem.types import Agent, Benchmark, Command
 
 UNTRAINED_CURATOR = "hf:Qwen/Qwen3-8B"
 _COMMAND_DEFAULTS: dict[Command, dict[str, Any]] = {
@@ -54,6 +54,15 @@ def _named_after(method: MethodFactory, config: Config) -> Config:
     return named
 
 
+def with_passed_agent(config: Config, agent: Agent | None) -> Config:
+    """A passed agent replaces the one that the settings name, and is recorded as `passed:NAME`."""
+    if agent is None:
+        return config
+    named = checked(config).model_copy(deep=True)
+    named.agent.function, named.agent.command = PASSED + name_of(agent), None
+    return named
+
+
 def resolve(
     config: Config, command: Command, benchmark: Benchmark, method: MethodFactory | None = None
 ) -> Config:
@@ -64,6 +73,7 @@ def resolve(
         _COMMAND_DEFAULTS[command],
         without_refused(benchmark.defaults(command), chosen),
         _thinking_default(chosen.get("executor", {})),
+        _agent_defaults(config),
     )
     # A recipe names a model on the hub, and must be readable with no internet. `Setup` asks the hub.
     card = card_for(config, download=command != "train")
@@ -92,4 +102,13 @@ def _thinking_default(executor: Mapping[str, Any]) -> dict[str, Any]:
         return {"executor": {"thinking": None}}
     if executor.get("style") == "transcript":
         return {"executor": {"thinking": False}}
+    return {}
+
+
+def _agent_defaults(config: Config) -> dict[str, Any]:
+    """The judge falls back on the executor's model. With neither, the agent's own word is all there is."""
+    if config.agent.function and config.agent.command:
+        raise InputError("Set agent.function or agent.command, not both.")
+    if config.agent.is_set and not (config.judge.model or config.executor.model):
+        return {"memory": {"labels": "verifier"}}
     return {}

@@ -1,5 +1,6 @@
 """What the runs of one command share: servers' limits, weights, benchmarks, pools and a budget."""
 
+import asyncio
 from pathlib import Path
 
 from jitmem.config import Config
@@ -26,6 +27,13 @@ class Resources:
         self.wallet = Wallet(Allowance.of(checked(config)))
         self._benchmarks: dict[str, Benchmark] = {}
         self._pools: dict[tuple[object, ...], Pool] = {}
+        self._agent_slots: dict[tuple[str | None, str | None], asyncio.Semaphore] = {}
+
+    def agent_slots(self, config: Config) -> asyncio.Semaphore:
+        """One limit for each agent, however many runs it plays in."""
+        agent = config.agent
+        key = agent.function, agent.command
+        return self._agent_slots.setdefault(key, asyncio.Semaphore(agent.concurrency))
 
     def benchmark(self, config: Config) -> Benchmark:
         key = config.env.model_dump_json(include={"name", "data", "engine", "options"})

@@ -1,15 +1,16 @@
 """Everything that a run needs, built and checked before it spends anything."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
 from jitmem.agent.episode import EpisodeSetup
 from jitmem.agent.executor import EXPERT, Executor, Expert, ModelExecutor
+from jitmem.agent.own.agent import OwnAgent
 from jitmem.config import Config, ModelSettings
 from jitmem.errors import InputError
-from jitmem.hooks import ChecksTasks, DescribesDemonstrations, HasOwnAgentProfile, HasPromptLimit, offers
+from jitmem.hooks import DescribesDemonstrations, HasPromptLimit, offers
 from jitmem.memory.judge import Judge
 from jitmem.memory.methods import MethodContext, MethodFactory, Rewrite, Scorer, find_method
 from jitmem.models.card import Card, read_card
@@ -18,14 +19,14 @@ from jitmem.models.roles import RoleModels
 from jitmem.prompts import Prompts
 from jitmem.runs.curator_use import card_of
 from jitmem.runs.fingerprints import HeldValues
+from jitmem.runs.own_parts import load_function, named_functions, own_agent
 from jitmem.runs.pool import Pool
-from jitmem.runs.resolve import card_for, checked, resolve
+from jitmem.runs.resolve import card_for, checked, resolve, with_passed_agent
 from jitmem.runs.resources import Resources
 from jitmem.runs.tasks import select
 from jitmem.runs.upgrades import kept_templates
 from jitmem.support.terminal import log
-from jitmem.support.user_code import load_code
-from jitmem.types import Agent, Benchmark, ChatModel, Command, MemoryMethod, Profile, Reward, Role, Task
+from jitmem.types import Agent, Benchmark, ChatModel, Command, MemoryMethod, Reward, Role, Task
 
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -73,7 +74,7 @@ class Setup:
         self, config: Config, command: Command, passed: PassedObjects, shared: Resources | None = None
     ) -> None:
         self.command, self.passed = command, passed
-        self.held_values = HeldValues(passed.functions())
+        config = with_passed_agent(config, passed.agent)
         self.resources = shared or Resources(config, command)
         self._owns_resources = shared is None
         self.benchmark = passed.benchmark or self.resources.benchmark(config)
@@ -83,6 +84,11 @@ class Setup:
         if config.env.split is None or config.out is None:
             raise InputError("This benchmark has no default split. Set env.split.")
         self.out: Path = config.out
+        self.own = self._own_parts()
+        """The passed objects, and beside them the functions that the settings name."""
+        self.held_values = HeldValues(self.own.functions())
+        self.agent = own_agent(config, self.own.agent, self.resources.agent_slots(config))
+        self.executor_name = self.agent.name if self.agent else config.executor.model
         self.tasks = passed.tasks or select(
             self.benchmark.tasks(config.env.split), config.env.limit, config.env.per_kind
         )
@@ -102,19 +108,13 @@ class Setup:
             self.benchmark, self._executor(), benchmark_models, config.env.max_steps, config.executor.patience
         )
         self.pool = self._pool()
-        self.reward = passed.reward
-        """The user's own terms of the reward, whether passed or named."""
-        if self.reward is None and command == "train" and config.train.reward.function:
-            self.reward = load_code("train.reward.function", config.train.reward.function)
+        self.reward = self.own.reward
 
-    def _profile(self, split: str) -> Profile:
-        """Also has the benchmark check its tasks, unless the user's own agent scores them."""
-        has_own_agent = self.passed.agent or self.config.agent.function or self.config.agent.command
-        if has_own_agent and offers(self.benchmark, HasOwnAgentProfile):
-            return self.benchmark.own_agent_profile(split)
-        if not has_own_agent and offers(self.benchmark, ChecksTasks):
-            self.benchmark.check_tasks(split, self.tasks)
-        return self.benchmark.profile(split)
+    def _own_parts(self) -> PassedObjects:
+        passed = self.passed.functions()
+        named = named_functions(self.config, self.command)
+        loaded = {keyword: load_function(*named[keyword]) for keyword in named if keyword not in passed}
+        return replace(self.passed, **loaded)
 
     def _models(self) -> RoleModels:
         """A passed model also serves the role that falls back on its own."""
@@ -146,8 +146,15 @@ class Setup:
             raise InputError(f"The starting bank, {path}, is inside this run's folder. Choose another out.")
         return self.resources.pool(path, self.name, self.profile, self.config.memory.init_successes)
 
-    def _executor(self) -> Executor:
+    def _executor(self) -> Executor | OwnAgent:
         settings = self.config.executor
+        if self.agent:
+            if self.resources.wallet.allowance.dollars is not None and settings.prices is None:
+                raise InputError(
+                    "budget_usd needs the prices of your agent's model. Set executor.prices.input and "
+                    "executor.prices.output, in dollars for a million tokens, or 0 to leave the agent out."
+                )
+            return self.agent
         if settings.model == EXPERT:
             return Expert()
         if settings.provider == "scripted" and settings.style != "transcript":
@@ -191,14 +198,18 @@ class Setup:
         return Judge(self.models["judge"], self.prompts, self.profile.rubric)
 
     def settings_in_use(self) -> dict[Role, ModelSettings]:
-        return {role: self.settings[role] for role in self.models.in_use}
+        """A user's agent is counted and priced as the executor."""
+        roles: list[Role] = ["executor"] if self.agent else []
+        return {role: self.settings[role] for role in (*roles, *self.models.in_use)}
 
     def stand_ins(self) -> list[str]:
         """What a reader must know before taking this run's episodes for a model's work on the benchmark."""
         notes = list(self.profile.notes)
-        if self.config.executor.model == EXPERT and offers(self.benchmark, DescribesDemonstrations):
+        if self.agent and not offers(self.benchmark, HasOwnAgentProfile):
+            notes.append(f"The scores are {self.agent.name}'s own, and not the benchmark's.")
+        if self.executor_name == EXPERT and offers(self.benchmark, DescribesDemonstrations):
             notes.append(self.benchmark.demonstration_note)
-        elif self.config.executor.model == EXPERT:
+        elif self.executor_name == EXPERT:
             notes.append("These are expert demonstrations: the expert reads the game's hidden state.")
         for role in self.models.in_use:
             if self.settings[role].provider == "scripted":
@@ -209,7 +220,7 @@ class Setup:
         """What the bank records with each of this run's episodes."""
         return {
             "command": self.command,
-            "executor": self.config.executor.model,
+            "executor": self.executor_name,
             "split": self.config.env.split,
             "dialect": self.profile.dialect,
             "notes": self.stand_ins(),

@@ -9,18 +9,27 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_THREAD_NAME = "jitmem-loop"
+
+
+def is_our_thread() -> bool:
+    return threading.current_thread().name == _THREAD_NAME
+
 
 class LoopThread:
     """An event loop on a thread of its own. It works in a notebook, where a loop is already running."""
 
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._serve, name="jitmem-loop", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name=_THREAD_NAME, daemon=True)
         self._thread.start()
 
     def _serve(self) -> None:
         self._loop.run_forever()
         self._loop.close()
+
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
 
     def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)

@@ -1,55 +1,128 @@
-"""Calling a function of the user's from the event loop. It may be plain or async, and may crash or hang."""
+"""Calling the user's own function, plain or async, so that it can neither block a run nor end it."""
 
 import asyncio
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import Context, ContextVar
 from typing import Any
 
-from jitmem.errors import Outage
+from jitmem.errors import InputError, Outage
+from jitmem.support.aio import LoopThread, is_our_thread
+from jitmem.support.terminal import log
 from jitmem.support.user_code import describe_crash
 
+_SECONDS_TO_ANSWER = 1
 
-async def call_with_timeout(function: Callable[[], Any], name: str, seconds: float, setting: str) -> Any:
-    """Its result, or an Outage that says what went wrong. `setting` is the one that gives the `seconds`."""
-    running = asyncio.ensure_future(_call(function, name))
+_callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("jitmem_callers_loop", default=None)
+
+
+@contextmanager
+def on_callers_loop() -> Iterator[None]:
+    """Around an async entry point. The user's async functions may hold clients that belong to their loop."""
+    token = _callers_loop.set(_callers_loop.get() if is_our_thread() else asyncio.get_running_loop())
     try:
-        # Unlike asyncio.timeout, this does not wait for a function that ignores its cancellation.
-        await asyncio.wait([running], timeout=seconds)
-        if not running.done():
-            raise Outage(f"{name} gave no result in {seconds:g} seconds. If it needs more, raise {setting}.")
-        if running.cancelled():
-            raise Outage(f"{name} raised CancelledError.")
-        return running.result()
+        yield
     finally:
-        running.cancel()
+        _callers_loop.reset(token)
 
 
-async def _call(function: Callable[[], Any], name: str) -> Any:
+class _SharedLoop:
+    """Where the user's async functions run otherwise. It lasts, since their clients outlive one run."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._thread: LoopThread | None = None
+
+    def get(self) -> LoopThread:
+        with self._lock:
+            if self._thread is None or not self._thread.is_alive():  # In a forked child, it is gone.
+                self._thread = LoopThread()
+            return self._thread
+
+    async def drop_if_blocked(self) -> bool:
+        """An async function that blocks for ever would otherwise hold up every later one."""
+        thread = self._thread
+        if thread is None:
+            return False
+        try:
+            await asyncio.wait_for(thread.arun(asyncio.sleep(0)), _SECONDS_TO_ANSWER)
+        except TimeoutError:
+            with self._lock:
+                if self._thread is thread:
+                    self._thread = None
+            return True
+        return False
+
+
+_shared_loop = _SharedLoop()
+
+
+def check_callable(what: str, function: object, *parameters: str) -> None:
+    """Refuse what could never be called with these arguments, before anything is paid for."""
+    form = f"a function of ({', '.join(parameters)})"
+    if inspect.isclass(function) or not callable(function):
+        kind = "a class" if inspect.isclass(function) else f"a {type(function).__name__}"
+        raise InputError(f"{what} is {kind}. Give {form}.")
     try:
-        result = await _in_daemon_thread(function)
-        return await result if inspect.isawaitable(result) else result
-    except (Exception, SystemExit) as error:
-        raise Outage(f"{name} raised {describe_crash(error)}") from error
+        inspect.signature(function).bind(*parameters)
+    except TypeError as error:
+        raise InputError(f"{what} must be {form}, but: {error}.") from None
+    except ValueError:
+        pass  # A compiled function may have no signature to read.
 
 
-async def _in_daemon_thread(function: Callable[[], Any]) -> Any:
-    """A pool's thread that hangs would keep the process from ending."""
-    finished: Future[None] = Future()
-    finished.set_running_or_notify_cancel()
-    results: list[Any] = []
-    errors: list[BaseException] = []
+async def call_user(
+    what: str, function: Callable[..., Any], *arguments: Any, timeout: float | None = None, fix: str = ""
+) -> Any:
+    """Its result. Whatever it raises is an Outage, and so is taking too long. `fix` is the advice then."""
+    try:
+        async with asyncio.timeout(timeout):
+            result = await asyncio.wrap_future(_in_own_thread(what, function, *arguments))
+            if inspect.isawaitable(result):
+                result = await asyncio.wrap_future(_on_users_loop(what, result))
+            return result
+    except TimeoutError:
+        if await _shared_loop.drop_if_blocked():
+            fix = "An async function is blocking its event loop. Await its calls, or make it a plain one."
+        raise Outage(f"{what} did not finish in {timeout:g} seconds. {fix}".strip()) from None
+
+
+def _crash(what: str, error: BaseException) -> Outage:
+    log.debug("%s raised", what, exc_info=error)
+    crash = Outage(f"{what} raised {describe_crash(error)}")
+    crash.__cause__ = error
+    return crash
+
+
+def _in_own_thread(what: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    """Not in a pool: a thread cannot be stopped, and one that hangs must not hold up others, or the exit."""
+    result: Future[Any] = Future()
+    result.set_running_or_notify_cancel()
 
     def work() -> None:
         try:
-            results.append(function())
-        except BaseException as error:  # Kept apart from the future, which cannot hold a StopIteration.
-            errors.append(error)
-        finished.set_result(None)
+            result.set_result(function(*arguments))
+        except BaseException as error:
+            result.set_exception(_crash(what, error))
 
-    threading.Thread(target=work, name="jitmem-user-code", daemon=True).start()
-    await asyncio.wrap_future(finished)
-    if errors:
-        raise errors[0]
-    return results[0]
+    threading.Thread(target=work, name="jitmem-user", daemon=True).start()
+    return result
+
+
+def _on_users_loop(what: str, awaitable: Awaitable[Any]) -> Future[Any]:
+    async def work() -> Any:
+        try:
+            return await awaitable
+        except BaseException as error:
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                raise
+            raise _crash(what, error) from error
+
+    # In an empty context, so that the user's own use of jitmem is not counted as this run's.
+    if loop := _callers_loop.get():
+        return Context().run(asyncio.run_coroutine_threadsafe, work(), loop)
+    return Context().run(_shared_loop.get().start, work())

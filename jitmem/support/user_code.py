@@ -1,10 +1,12 @@
 """Loading the user's own code, where they name it as FILE.py:NAME or package.module:NAME."""
 
+import ast
 import importlib
 import re
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -40,6 +42,22 @@ def load_code(setting: str, reference: str) -> Any:
     except AttributeError:
         defined = ", ".join(_own_names(module)) or "no function or class"
         raise InputError(f"{setting}: {source} has no {name}. It defines {defined}.") from None
+
+
+def source_file(reference: str) -> Path | None:
+    """The file of a FILE.py:NAME. A package is the user's to keep at one version, like any library."""
+    source = reference.strip().rpartition(":")[0]
+    path = Path(source).expanduser()
+    return path if source.lower().endswith(".py") and path.is_file() else None
+
+
+def hash_of_code(path: Path) -> str:
+    """For Python, comments and layout do not count."""
+    content = path.read_bytes()
+    if path.suffix.lower() == ".py":
+        with suppress(SyntaxError, ValueError):
+            return digest(ast.unparse(ast.parse(content)))
+    return digest(content.hex())
 
 
 def describe_crash(error: BaseException) -> str:

@@ -9,6 +9,7 @@ from jitmem.runs.resolve import checked
 from jitmem.runs.results import Result
 from jitmem.runs.setup import PassedObjects
 from jitmem.support.extras import require
+from jitmem.support.user_calls import on_callers_loop
 from jitmem.train.stopping import Stop
 from jitmem.types import Agent, Benchmark, ChatModel, Reward, Role
 
@@ -55,6 +56,7 @@ async def atrain_curator(
     passed = PassedObjects(benchmark, None, models, retriever, rewrite, agent=agent, reward=reward)
     stop = Stop(checked(config).train.max_hours)
     try:
-        return await asyncio.to_thread(_train, config, passed, stop)
+        with on_callers_loop():
+            return await asyncio.to_thread(_train, config, passed, stop)
     finally:
         stop.request()

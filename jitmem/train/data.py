@@ -143,10 +143,14 @@ def _setup_of_part(main: Setup, name: str) -> Setup:
     part, config = main.config.train.mix[name], part_config(main.config, name)
     # One curator, and one set of limits for an executor that stays the same. Scripts differ by benchmark.
     shared: dict[Role, ChatModel] = {"curator": main.models["curator"].model}
-    if not part.executor and config.executor.provider != "scripted":
+    if not part.executor and config.executor.provider != "scripted" and not main.agent:
         shared["executor"] = main.models["executor"].model
     benchmark = None if part.env else main.benchmark
-    return Setup(config, "train", replace(main.passed, benchmark=benchmark, models=shared))
+    agent = main.passed.agent if config.agent.is_set else None
+    setup = Setup(config, "train", replace(main.passed, benchmark=benchmark, models=shared, agent=agent))
+    if setup.agent:  # So that agent.concurrency holds for all the parts together.
+        setup.episode_setup = replace(setup.episode_setup, executor=main.episode_setup.executor)
+    return setup
 
 
 def take_turns(training_sets: Sequence[TrainingSet]) -> Iterator[TrainingSet]:

@@ -19,6 +19,8 @@ def part_config(main: Config, name: str) -> Config:
         inherited, chosen = values[section], own.get(section, {})
         same = chosen.get(field) in (None, getattr(getattr(main, section), field))
         changes[section] = merge(inherited, chosen) if same else chosen
+    if own.get("executor", {}).get("model"):  # It plays this part, in place of the user's agent.
+        changes["agent"] = {}
     config = build(Config, values | changes)
     if part.bank is not None or config.env.name != main.env.name:
         config.train.bank, config.memory.init = part.bank, None

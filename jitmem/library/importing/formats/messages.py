@@ -26,6 +26,10 @@ STEP_FORMS = (
 )
 
 
+class NoAction(InputError):
+    """The steps can be read, but the agent did nothing in them."""
+
+
 @dataclass(frozen=True)
 class Turn:
     """A chat message, reduced to what all the forms have in common."""
@@ -174,5 +178,5 @@ def _has_arguments(action: dict[str, Any]) -> bool:
 
 def require_steps(steps: Sequence[Step]) -> tuple[Step, ...]:
     if not any(step.action for step in steps):
-        raise InputError(f"It holds no action by the agent. {STEP_FORMS}")
+        raise NoAction(f"It holds no action by the agent. {STEP_FORMS}")
     return tuple(steps)
