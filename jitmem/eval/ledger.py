@@ -63,7 +63,7 @@ class StreamLedger:
         run, setup = self._run, self._run.setup
         await run.turns.wait(self._seed, position)
         async with (
-            setup.models.limits("executor").episodes,
+            setup.executor_limits().episodes,
             setup.resources.wallet.admission(run.account) as refusal,
         ):
             run.turns.pass_on(self._seed, [position])

@@ -3,6 +3,7 @@
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from jitmem.runs.resources import Resources, close
 from jitmem.runs.setup import ROLES, PassedObjects, Setup
 from jitmem.runs.tasks import shuffled
 from jitmem.support.names import nearest
-from jitmem.types import ChatModel, Reply, Request, Role, Task
+from jitmem.types import AgentResult, ChatModel, Reply, Request, Role, Task
 
 
 @dataclass
@@ -61,6 +62,11 @@ def _recorders(config: Config, resources: Resources, preview: Preview) -> dict[R
     return recorders
 
 
+def _in_place_of_the_agent(preview: Preview, task: Task, briefing: str) -> AgentResult:
+    preview.notes.append("Your agent is not called. It would get the task, and the briefing as text.")
+    return AgentResult([("[the agent's action]", "[what followed]")], score=0)
+
+
 def _find(tasks: list[Task], wanted: str | None) -> Task:
     if wanted is None:
         return tasks[0]
@@ -85,7 +91,9 @@ async def preview(config: Config, wanted: str | None) -> Preview:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         config = resolve(config, "eval", resources.benchmark(config))
         config.out = scratch
-        setup = Setup(config, "eval", PassedObjects(models=_recorders(config, resources, seen)), resources)
+        agent = partial(_in_place_of_the_agent, seen) if config.agent.is_set else None
+        passed = PassedObjects(models=_recorders(config, resources, seen), agent=agent)
+        setup = Setup(config, "eval", passed, resources)
         seed = config.seeds[0]
         method = setup.method(scratch, seed)
         stack.callback(close, method)

@@ -108,9 +108,7 @@ class Allowance:
     def used_up_by(self, cost: Cost) -> str | None:
         """Why nothing more may start, if so."""
         if self and not cost.is_known:
-            return (
-                "A server or an agent sent no token counts, so the budget cannot be kept. Remove it to go on."
-            )
+            return "A server or agent sent no token counts, so the budget cannot be kept. Remove it to go on."
         if self.dollars is not None and cost.dollars >= self.dollars:
             return f"budget_usd={self.dollars:g} is spent (${cost.dollars:,.4f}). Raise it to go on."
         if self.tokens is not None and cost.tokens >= self.tokens:

@@ -115,7 +115,8 @@ class RunFolder:
                 self._write_manifest()  # Only now is it known which values are logs and counters.
 
     def _write_manifest(self) -> None:
-        saved, held = read_manifest(self.path), self._setup.held_values.hashes()
+        saved = read_manifest(self.path)
+        held = self._identity["hashes"][HELD_VALUES] | self._setup.held_values.hashes()
         about = saved or self._about()
         for path, value in about.get("hashes", {}).get(HELD_VALUES, {}).items():
             if value is None:

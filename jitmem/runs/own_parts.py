@@ -1,6 +1,5 @@
 """The user's own parts of a run that its settings name: loading them, and noticing when they change."""
 
-import asyncio
 from typing import Any
 
 from jitmem.agent.own.agent import Function, OwnAgent
@@ -8,6 +7,7 @@ from jitmem.agent.own.program import Program
 from jitmem.config import Config
 from jitmem.errors import InputError
 from jitmem.memory.methods import PASSED
+from jitmem.models.limits import Limits
 from jitmem.support.user_calls import check_callable
 from jitmem.support.user_code import hash_of_code, load_code, names_code, source_file
 from jitmem.types import Agent, Command
@@ -27,15 +27,15 @@ def load_function(setting: str, name: str) -> Any:
     return load_code(setting, name)
 
 
-def own_agent(config: Config, function: Agent | None, slots: asyncio.Semaphore) -> OwnAgent | None:
+def own_agent(config: Config, function: Agent | None, limits: Limits) -> OwnAgent | None:
     settings = config.agent
     if function is not None:
         check_callable("The agent", function, "task", "briefing")
         name = (settings.function or "").rpartition(":")[2]
-        return OwnAgent(f"agent:{name}", Function(function), slots, settings.timeout)
+        return OwnAgent(f"agent:{name}", Function(function), limits, settings.timeout)
     if settings.command:
         program = Program(settings.command)
-        return OwnAgent(f"agent:{program.name}", program, slots, settings.timeout)
+        return OwnAgent(f"agent:{program.name}", program, limits, settings.timeout)
     return None
 
 
@@ -43,7 +43,7 @@ def check_own_parts(config: Config, command: Command) -> None:
     """Load them all, for a command that pays for other work before it needs them."""
     named = named_functions(config, command)
     functions = {keyword: load_function(*named[keyword]) for keyword in named}
-    own_agent(config, functions.get("agent"), asyncio.Semaphore())
+    own_agent(config, functions.get("agent"), Limits([]))
 
 
 def file_hashes(config: Config, command: Command) -> dict[str, str]:

@@ -1,10 +1,10 @@
 """What the runs of one command share: servers' limits, weights, benchmarks, pools and a budget."""
 
-import asyncio
 from pathlib import Path
 
-from jitmem.config import Config
+from jitmem.config import Config, ModelSettings
 from jitmem.hooks import Closeable, offers
+from jitmem.models.limits import Limits
 from jitmem.models.roles import SharedModels
 from jitmem.models.spending import Allowance, Wallet
 from jitmem.runs.pool import Pool
@@ -27,13 +27,13 @@ class Resources:
         self.wallet = Wallet(Allowance.of(checked(config)))
         self._benchmarks: dict[str, Benchmark] = {}
         self._pools: dict[tuple[object, ...], Pool] = {}
-        self._agent_slots: dict[tuple[str | None, str | None], asyncio.Semaphore] = {}
+        self._agent_limits: dict[tuple[str | None, str | None], Limits] = {}
 
-    def agent_slots(self, config: Config) -> asyncio.Semaphore:
+    def agent_limits(self, config: Config) -> Limits:
         """One limit for each agent, however many runs it plays in."""
         agent = config.agent
         key = agent.function, agent.command
-        return self._agent_slots.setdefault(key, asyncio.Semaphore(agent.concurrency))
+        return self._agent_limits.setdefault(key, Limits([ModelSettings(concurrency=agent.concurrency)]))
 
     def benchmark(self, config: Config) -> Benchmark:
         key = config.env.model_dump_json(include={"name", "data", "engine", "options"})

@@ -10,11 +10,12 @@ from jitmem.agent.executor import EXPERT, Executor, Expert, ModelExecutor
 from jitmem.agent.own.agent import OwnAgent
 from jitmem.config import Config, ModelSettings
 from jitmem.errors import InputError
-from jitmem.hooks import DescribesDemonstrations, HasPromptLimit, offers
+from jitmem.hooks import ChecksTasks, DescribesDemonstrations, HasOwnAgentProfile, HasPromptLimit, offers
 from jitmem.memory.judge import Judge
 from jitmem.memory.methods import MethodContext, MethodFactory, Rewrite, Scorer, find_method
 from jitmem.models.card import Card, read_card
 from jitmem.models.defaults import FALLBACKS
+from jitmem.models.limits import Limits
 from jitmem.models.roles import RoleModels
 from jitmem.prompts import Prompts
 from jitmem.runs.curator_use import card_of
@@ -26,7 +27,7 @@ from jitmem.runs.resources import Resources
 from jitmem.runs.tasks import select
 from jitmem.runs.upgrades import kept_templates
 from jitmem.support.terminal import log
-from jitmem.types import Agent, Benchmark, ChatModel, Command, MemoryMethod, Reward, Role, Task
+from jitmem.types import Agent, Benchmark, ChatModel, Command, MemoryMethod, Profile, Reward, Role, Task
 
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -87,7 +88,7 @@ class Setup:
         self.own = self._own_parts()
         """The passed objects, and beside them the functions that the settings name."""
         self.held_values = HeldValues(self.own.functions())
-        self.agent = own_agent(config, self.own.agent, self.resources.agent_slots(config))
+        self.agent = own_agent(config, self.own.agent, self.resources.agent_limits(config))
         self.executor_name = self.agent.name if self.agent else config.executor.model
         self.tasks = passed.tasks or select(
             self.benchmark.tasks(config.env.split), config.env.limit, config.env.per_kind
@@ -115,6 +116,14 @@ class Setup:
         named = named_functions(self.config, self.command)
         loaded = {keyword: load_function(*named[keyword]) for keyword in named if keyword not in passed}
         return replace(self.passed, **loaded)
+
+    def _profile(self, split: str) -> Profile:
+        """Also has the benchmark check its tasks, unless the user's own agent scores them."""
+        if self.agent and offers(self.benchmark, HasOwnAgentProfile):
+            return self.benchmark.own_agent_profile(split)
+        if not self.agent and offers(self.benchmark, ChecksTasks):
+            self.benchmark.check_tasks(split, self.tasks)
+        return self.benchmark.profile(split)
 
     def _models(self) -> RoleModels:
         """A passed model also serves the role that falls back on its own."""
@@ -183,6 +192,9 @@ class Setup:
                 executor_room=self._executor_room(),
             )
         )
+
+    def executor_limits(self) -> Limits:
+        return self.agent.limits if self.agent else self.models.limits("executor")
 
     def _executor_room(self) -> int | None:
         """A briefing may fill half of the executor's context, where that is known."""

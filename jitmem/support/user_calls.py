@@ -60,59 +60,67 @@ class _SharedLoop:
 _shared_loop = _SharedLoop()
 
 
-def check_callable(what: str, function: object, *parameters: str) -> None:
+def check_callable(name: str, function: object, *parameters: str) -> None:
     """Refuse what could never be called with these arguments, before anything is paid for."""
     form = f"a function of ({', '.join(parameters)})"
     if inspect.isclass(function) or not callable(function):
         kind = "a class" if inspect.isclass(function) else f"a {type(function).__name__}"
-        raise InputError(f"{what} is {kind}. Give {form}.")
+        raise InputError(f"{name} is {kind}. Give {form}.")
     try:
         inspect.signature(function).bind(*parameters)
     except TypeError as error:
-        raise InputError(f"{what} must be {form}, but: {error}.") from None
+        raise InputError(f"{name} must be {form}, but: {error}.") from None
     except ValueError:
         pass  # A compiled function may have no signature to read.
 
 
-async def call_user(
-    what: str, function: Callable[..., Any], *arguments: Any, timeout: float | None = None, fix: str = ""
-) -> Any:
-    """Its result. Whatever it raises is an Outage, and so is taking too long. `fix` is the advice then."""
+def too_slow(name: str, seconds: float, setting: str) -> str:
+    return f"{name} gave no result in {seconds:g} seconds. If it needs more, raise {setting}."
+
+
+async def call_with_timeout(function: Callable[[], Any], name: str, seconds: float, setting: str) -> Any:
+    """As `call_user`, and taking too long is an Outage too. `setting` is the one that gives the `seconds`."""
     try:
-        async with asyncio.timeout(timeout):
-            result = await asyncio.wrap_future(_in_own_thread(what, function, *arguments))
-            if inspect.isawaitable(result):
-                result = await asyncio.wrap_future(_on_users_loop(what, result))
-            return result
+        async with asyncio.timeout(seconds):
+            return await call_user(function, name)
     except TimeoutError:
-        if await _shared_loop.drop_if_blocked():
-            fix = "An async function is blocking its event loop. Await its calls, or make it a plain one."
-        raise Outage(f"{what} did not finish in {timeout:g} seconds. {fix}".strip()) from None
+        problem = too_slow(name, seconds, setting)
+    if await _shared_loop.drop_if_blocked():
+        problem += " An async function is blocking its event loop: await its calls, or make it a plain one."
+    raise Outage(problem)
 
 
-def _crash(what: str, error: BaseException) -> Outage:
-    log.debug("%s raised", what, exc_info=error)
-    crash = Outage(f"{what} raised {describe_crash(error)}")
+async def call_user(function: Callable[[], Any], name: str) -> Any:
+    """Its result. Whatever it raises is an Outage."""
+    result = await asyncio.wrap_future(_in_own_thread(function, name))
+    if inspect.isawaitable(result):
+        return await asyncio.wrap_future(_on_users_loop(result, name))
+    return result
+
+
+def _crash(name: str, error: BaseException) -> Outage:
+    log.debug("%s raised", name, exc_info=error)
+    crash = Outage(f"{name} raised {describe_crash(error)}")
     crash.__cause__ = error
     return crash
 
 
-def _in_own_thread(what: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+def _in_own_thread(function: Callable[[], Any], name: str) -> Future[Any]:
     """Not in a pool: a thread cannot be stopped, and one that hangs must not hold up others, or the exit."""
     result: Future[Any] = Future()
     result.set_running_or_notify_cancel()
 
     def work() -> None:
         try:
-            result.set_result(function(*arguments))
+            result.set_result(function())
         except BaseException as error:
-            result.set_exception(_crash(what, error))
+            result.set_exception(_crash(name, error))
 
     threading.Thread(target=work, name="jitmem-user", daemon=True).start()
     return result
 
 
-def _on_users_loop(what: str, awaitable: Awaitable[Any]) -> Future[Any]:
+def _on_users_loop(awaitable: Awaitable[Any], name: str) -> Future[Any]:
     async def work() -> Any:
         try:
             return await awaitable
@@ -120,7 +128,7 @@ def _on_users_loop(what: str, awaitable: Awaitable[Any]) -> Future[Any]:
             task = asyncio.current_task()
             if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
                 raise
-            raise _crash(what, error) from error
+            raise _crash(name, error) from error
 
     # In an empty context, so that the user's own use of jitmem is not counted as this run's.
     if loop := _callers_loop.get():

@@ -10,10 +10,9 @@ from jitmem.agent.own.results import checked_usage, outcome_of, read_work
 from jitmem.config.keys import without_environment_keys
 from jitmem.errors import Outage
 from jitmem.models.counting import count_usage, in_flight
-from jitmem.support.user_calls import call_user
+from jitmem.models.limits import Limits
+from jitmem.support.user_calls import call_with_timeout
 from jitmem.types import Agent, AgentResult, Outcome, Task, Trajectory
-
-TOO_SLOW = "If it needs longer, raise agent.timeout."
 
 
 class Runner(Protocol):
@@ -32,7 +31,8 @@ class Function:
     async def run(self, task: Task, briefing: str, /, *, timeout: float) -> AgentResult:
         # The episodes of one task must not see what another did to its row.
         task = replace(task, data=copy.deepcopy(task.data))
-        result = await call_user("The agent", self.agent, task, briefing, timeout=timeout, fix=TOO_SLOW)
+        call = partial(self.agent, task, briefing)
+        result = await call_with_timeout(call, "The agent", timeout, "agent.timeout")
         if not isinstance(result, AgentResult):
             raise Outage(
                 f"The agent returned a {type(result).__name__}. "
@@ -48,13 +48,13 @@ class OwnAgent:
     name: str
     """What results call it in place of an executor's model, as `agent:run`. It holds no path."""
     runner: Runner
-    slots: asyncio.Semaphore
+    limits: Limits
     timeout: float
 
     async def play(self, task: Task, briefing: str) -> tuple[Trajectory, Outcome]:
         """The trajectory holds no copy of the briefing. The time limit starts once there is a slot."""
         try:
-            async with self.slots:
+            async with self.limits.slot(tokens=0):
                 result = await in_flight(partial(self._counted_run, task, briefing))
             return await asyncio.to_thread(read_work, task, result, briefing), outcome_of(result)
         except Outage as error:

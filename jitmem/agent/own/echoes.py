@@ -4,6 +4,7 @@ Only words are compared, so a copy is found however it was quoted, indented or e
 briefing suggested stays, and so does an observation that it foretold: those are the agent's real steps.
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -28,6 +29,19 @@ def _spelt(words: Sequence[re.Match[str]]) -> tuple[str, ...]:
     return tuple(word[1].casefold() for word in words)
 
 
+def _copies(text: str, briefing: tuple[str, ...]) -> Iterator[_Span]:
+    head, words = briefing[:_WORDS_OF_A_COPY], _words(text)
+    spelt, start = _spelt(words), 0
+    while start < len(spelt):
+        length = 0
+        if spelt[start] == head[0] and spelt[start : start + len(head)] == head:
+            most = min(len(briefing), len(spelt) - start)
+            while length < most and spelt[start + length] == briefing[length]:
+                length += 1
+            yield words[start].start(), words[start + length - 1].end()
+        start += length or 1
+
+
 class Echoes:
     """Finds the places where a text repeats one briefing."""
 
@@ -35,8 +49,11 @@ class Echoes:
         self._task, briefing = task, briefing.strip()
         words = _words(briefing)
         self._words = _spelt(words)
-        if f" {' '.join(self._words)} " in f" {' '.join(_spelt(_words(task)))} ":
-            self._words = ()  # It only repeats the task, which the bank holds anyway.
+        # JSON may write the letters of other alphabets as escapes.
+        spellings = [self._words, _spelt(_words(json.dumps(briefing)))] if words else []
+        self._spellings = list(dict.fromkeys(spellings))
+        repeats_the_task = f" {' '.join(self._words)} " in f" {' '.join(_spelt(_words(task)))} "
+        self._may_be_a_step = repeats_the_task or len(words) <= _WORDS_OF_AN_ANSWER
         self._before = briefing[: words[0].start()] if words else ""
         self._after = briefing[words[-1].end() :] if words else ""
 
@@ -49,7 +66,7 @@ class Echoes:
         return self.out_of_text(value) if isinstance(value, str) else value
 
     def out_of_text(self, text: str) -> str:
-        return self._marked(text, self._copies(text)) if len(self._words) > _WORDS_OF_AN_ANSWER else text
+        return text if self._may_be_a_step else self._out_of(text)
 
     def out_of_reasoning(self, text: str) -> str:
         text = self.out_of_text(text)
@@ -57,21 +74,14 @@ class Echoes:
 
     def out_of_opening(self, text: str) -> str:
         """Before the agent has acted, even the shortest briefing is no step of its own."""
-        parts = [self._marked(part, self._copies(part)) for part in text.split(self._task)]
+        parts = [self._out_of(part) for part in text.split(self._task)]
         opening = self._task.join(parts).replace(MARK, "").strip()
         return "" if opening == self._task.strip() else opening
 
-    def _copies(self, text: str) -> Iterator[_Span]:
-        head, words = self._words[:_WORDS_OF_A_COPY], _words(text)
-        spelt, start = _spelt(words), 0
-        while head and start < len(spelt):
-            length = 0
-            if spelt[start] == head[0] and spelt[start : start + len(head)] == head:
-                most = min(len(self._words), len(spelt) - start)
-                while length < most and spelt[start + length] == self._words[length]:
-                    length += 1
-                yield words[start].start(), words[start + length - 1].end()
-            start += length or 1
+    def _out_of(self, text: str) -> str:
+        for spelling in self._spellings:
+            text = self._marked(text, _copies(text, spelling))
+        return text
 
     def _quotes(self, text: str) -> Iterator[_Span]:
         size, words = _WORDS_OF_A_QUOTE, _words(text)

@@ -13,9 +13,9 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import IO, Any
 
-from jitmem.agent.own.agent import TOO_SLOW
 from jitmem.errors import InputError, Outage
 from jitmem.library.importing.formats.values import plain
+from jitmem.support.user_calls import too_slow
 from jitmem.types import AgentResult, Task
 
 _MOST_OUTPUT_BYTES = 64_000_000
@@ -29,9 +29,7 @@ class Program:
     """Runs `agent.command` once for each episode, with no shell."""
 
     def __init__(self, command: str) -> None:
-        self._words = [
-            str(Path(word).expanduser()) if word[:2] == "~/" else word for word in shlex.split(command)
-        ]
+        self._words = shlex.split(command)
         if not shutil.which(self._words[0]):
             raise InputError(
                 f"agent.command: {self._words[0]} is not a program that can be run. Check its path, or put "
@@ -57,9 +55,7 @@ class Program:
                 async with asyncio.timeout(timeout):
                     status = await self._run_to_its_end(stdin, out, err)
             except TimeoutError:
-                raise Outage(
-                    f"The agent did not finish in {timeout:g} seconds. {TOO_SLOW}{_tail(err)}"
-                ) from None
+                raise Outage(too_slow("The agent", timeout, "agent.timeout") + _tail(err)) from None
             if status:
                 raise Outage(f"The agent's program ended with status {status}.{_tail(err)}")
             return await asyncio.to_thread(_read_result, out)
@@ -99,9 +95,7 @@ def _read_result(out: IO[bytes]) -> AgentResult:
     known = [field.name for field in fields(AgentResult)]
     if unknown := sorted(values.keys() - set(known)):
         raise Outage(f"The agent's result has the unknown field {unknown[0]!r}. Use {', '.join(known)}.")
-    return AgentResult(
-        **{name: value for name, value in values.items() if value is not None or name == "score"}
-    )
+    return AgentResult(**values | {"metrics": values.get("metrics") or {}})
 
 
 def _last_result(output: str) -> dict[str, Any] | None:

@@ -18,9 +18,9 @@ PACE = "concurrency rpm tpm timeout deadline retries max_wait"
         (Config, marks.IsPath, "env.data memory.init train.bank prompts out"),
         (Config, marks.OnlyForTraining, "train"),
         (Config, marks.NotForTraining, "seeds batch_size"),
-        (Config, marks.DecidesPlay, "env executor user"),
+        (Config, marks.DecidesPlay, "env executor agent user"),
         (Config, marks.SelectsTasks, "env.split env.limit env.per_kind"),
-        (Config, marks.SharedWithPools, "env executor judge user prompts"),
+        (Config, marks.SharedWithPools, "env executor agent judge user prompts"),
         (Config, marks.ForWholeCommand, "budget_usd budget_tokens out"),
         (ModelSettings, marks.Address, ADDRESS),
         (ModelSettings, marks.Pace, PACE),
@@ -54,6 +54,7 @@ def test_none_is_a_value_only_for_out_and_reasoning_effort():
 
 def test_exactly_these_settings_are_operational():
     general = "out prompts env.data memory.init launch calibrate budget_usd budget_tokens"
+    general += " agent.concurrency agent.timeout"
     training = "bank mix micro_batch save_every save_minutes validate_every max_errors max_hours check_memory"
     training += " reward.concurrency reward.timeout"
     of_a_model = f"{ADDRESS} {PACE} device prices"
