@@ -17,7 +17,7 @@ CASES = [
     ("Qwen3", ["train.lora_rank=4"]),
     ("Llama", ["train.trl.activation_checkpointing=false"]),
     ("Llama", ["train.lora_rank=4", "train.micro_batch=2"]),
-    ("Qwen2", []),
+    ("Qwen2", ["train.trl.num_iterations=2", "train.clip=0.02"]),
 ]
 
 if __name__ == "__main__":

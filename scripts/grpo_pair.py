@@ -4,7 +4,7 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,10 @@ class Work:
     groups: int = 1
     steps: int = 2
     uneven: bool = False
+    some_end: bool = False
+    """About half of the briefings end by themselves, and the others count as cut off."""
+    unscored: bool = False
+    """Each group's last briefing gets no reward. Stock never sees it, and has groups that are one smaller."""
 
     def _tokens(self, key: object, most: int) -> list[int]:
         rng = random.Random(str(key))
@@ -76,9 +80,11 @@ class Work:
         return [self._tokens(group, self.prompt) for group in groups]
 
     def answers(self, prompts: Sequence[list[int]]) -> list[list[int]]:
-        return [
+        answers = [
             self._tokens((prompt, row % self.briefings), self.briefing) for row, prompt in enumerate(prompts)
         ]
+        # TRL takes the padding token, 0, for an ending too.
+        return [[*tokens[:-1], 0] if self.some_end and tokens[-1] % 2 else tokens for tokens in answers]
 
     def begin_step(self, number: int, policy: Policy) -> "FixedStep":
         """It samples, for the time that takes, and then puts the fixed briefings in place of the samples."""
@@ -86,7 +92,7 @@ class Work:
         sampled = policy.write(self.prompts(groups_of_this_rank(number, self.groups)), self.briefings)
         prompts = [completion.prompt for completion in sampled]
         answers = zip(prompts, self.answers(prompts), strict=True)
-        return FixedStep([Completion(prompt, tokens, None) for prompt, tokens in answers])
+        return FixedStep([Completion(prompt, tokens, None) for prompt, tokens in answers], self)
 
 
 @dataclass(frozen=True)
@@ -94,9 +100,12 @@ class FixedStep:
     """A step whose rewards follow from its tokens, with no episodes."""
 
     completions: list[Completion]
+    work: Work
 
-    def rewards(self) -> list[float]:
-        return reward([completion.tokens for completion in self.completions])
+    def rewards(self) -> list[float | None]:
+        rewards = reward([completion.tokens for completion in self.completions])
+        size, unscored = self.work.briefings, self.work.unscored
+        return [None if unscored and row % size == size - 1 else value for row, value in enumerate(rewards)]
 
 
 def reward(completion_ids: Sequence[list[int]], **_: Any) -> list[float]:
@@ -112,6 +121,7 @@ class Record(transformers.TrainerCallback):
     )
     logps: dict[Any, torch.Tensor] = field(default_factory=dict)
     gradient: torch.Tensor = field(default_factory=torch.Tensor)
+    logs: list[dict[str, Any]] = field(default_factory=list)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.logps.clear()
@@ -177,6 +187,8 @@ class _Ours(_Watched, CuratorTrainer):
 
 def train(contender: str, model: Path, work: Work, *settings: str) -> Record:
     """Both get jitmem's own GRPOConfig, with plain SGD. `settings` are jitmem's."""
+    if contender == "stock" and work.unscored:
+        work = replace(work, briefings=work.briefings - 1)
     config = jitmem.load_config(
         f"train={{steps: {work.steps}, tasks_per_step: {work.groups}, group_size: {work.briefings}}}",
         "train={learning_rate: 0.1, warmup_steps: 0, kl: 0.1}",
@@ -198,6 +210,7 @@ def train(contender: str, model: Path, work: Work, *settings: str) -> Record:
     if contender == "ours":
         trainer: Any = _Ours(work.begin_step, Stopwatch(), **common)
     else:
+        arguments.max_steps *= arguments.num_iterations  # Stock counts each update as a step.
         prompts = work.prompts(range(work.groups * work.steps))
         texts = [" ".join(f"<{token}>" for token in prompt) for prompt in prompts]
         trainer = _Stock(
@@ -208,4 +221,5 @@ def train(contender: str, model: Path, work: Work, *settings: str) -> Record:
     trainer.accelerator.backward = partial(trainer._timed, "backward", trainer.accelerator.backward)
     trainer.train()
     record.seconds = {part: dict(times) for part, times in record.seconds.items()}
+    record.logs = [row for row in trainer.state.log_history if "loss" in row]
     return record

@@ -6,6 +6,7 @@ from typing import Any
 
 from jitmem.config import Config, flatten, merge
 from jitmem.config.keys import without_keys
+from jitmem.config.trl_options import misleading
 from jitmem.memory.methods import method_defaults
 from jitmem.runs.fingerprints import had_released_fingerprint
 from jitmem.runs.identity import HELD_VALUES, is_operational
@@ -29,6 +30,8 @@ def describe_changes(
         assumed = _defaults_of_newer_settings(before, now, prefix, part) | assumed
         for key in _now_operational(before, prefix, part):
             del assumed[key]
+    for key in _now_refused(before, now):
+        assumed.pop(key, None)
     keys = sorted(key for key in assumed.keys() | now.keys() if _differs(key, assumed, now))
     # A role that only one of the two runs uses would bury the cause under all its settings.
     keys = [key for key in keys if key in before and key in now] or keys
@@ -60,6 +63,8 @@ def _equivalents(saved: Mapping[str, Any], now: Mapping[str, Any], setup: Setup)
     saved_seeds = set(saved.get("settings", {}).get("seeds", ()))
     if setup.command == "eval" and saved_seeds <= set(now["seeds"]):
         same.append("seeds")  # Each stream stands alone, so more can be added.
+    if setup.command == "train":
+        same.append("train.steps")  # No step depends on how many follow. train/extension.py has the limits.
     if HELD_VALUES not in hashes:  # The first release wrote this manifest.
         passed = hashes.get("passed", {})
         for name, thing in setup.passed.objects().items():
@@ -76,6 +81,13 @@ def _now_operational(before: Mapping[str, Any], prefix: str, setup: Setup) -> li
     return [
         prefix + name for name in names if not name.startswith("train.mix.") and is_operational(name, setup)
     ]
+
+
+def _now_refused(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """The keys of train.trl that an earlier version took, and that have to be removed to resume."""
+    saved = {key: key.split(".")[2] for key in before if key.startswith("train.trl.")}
+    refused = misleading({name: before[key] for key, name in saved.items()})
+    return [key for key, name in saved.items() if name in refused and key not in now]
 
 
 def _defaults_of_newer_settings(

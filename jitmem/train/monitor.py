@@ -22,7 +22,7 @@ from jitmem.train.rollouts import keep_step, keep_validation
 from jitmem.train.summary import TrainingSummary
 from jitmem.train.trl.trainer import CuratorTrainer
 
-_FROM_TRL = ("loss", "kl", "entropy", "sampler_gap", "grad_norm", "learning_rate")
+_FROM_TRL = ("loss", "kl", "entropy", "sampler_gap", "clipped", "truncated", "grad_norm", "learning_rate")
 
 
 class Monitor(TrainerCallback):  # type: ignore[misc]

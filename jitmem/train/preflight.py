@@ -12,7 +12,6 @@ from trl import GRPOConfig
 
 from jitmem.config import Config
 from jitmem.errors import ContextOverflow, InputError
-from jitmem.models.card import TRAINED_MODEL
 from jitmem.models.counting import add_usage, counted
 from jitmem.models.local.model import LocalModel
 from jitmem.models.local.weights import pick_device
@@ -21,6 +20,7 @@ from jitmem.support.processes import world_size
 from jitmem.support.terminal import log
 from jitmem.train import shared_prompt
 from jitmem.train.data import Opening, TrainingSet
+from jitmem.train.extension import is_finished
 from jitmem.train.footprint import disk_needed, memory_at_rest, memory_needed, memory_to_serve
 from jitmem.train.neighbours import share_of_trainers_card
 from jitmem.train.protocols import TrainableMethod
@@ -132,7 +132,7 @@ def check_disk(config: Config, model: Any) -> None:
     """Refuse a run whose checkpoints would fill the disk. `model` is the curator's transformers config."""
     assert config.out
     out = config.out.resolve()
-    if not config.train.check_memory or (out / TRAINED_MODEL).exists():
+    if not config.train.check_memory or is_finished(out, config.train):
         return
     needed = disk_needed(config, model) - _bytes_held(out)
     free = shutil.disk_usage(next(folder for folder in (out, *out.parents) if folder.exists())).free

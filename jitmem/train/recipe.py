@@ -1,6 +1,5 @@
 """The paper's recipe as TRL arguments, and the settings that would quietly break it."""
 
-import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,31 +11,15 @@ from jitmem.config import Config, merge
 from jitmem.errors import InputError
 from jitmem.models.local.weights import pick_device
 from jitmem.support.extras import require
-from jitmem.support.names import nearest
 from jitmem.support.processes import world_size
 from jitmem.train import shared_prompt
+from jitmem.train.variants import variant_problems
 
 _LEAST_MERGED_RATE = 5e-6
 _OF_THE_MACHINE = ("fsdp", "fsdp_config", "deepspeed", "activation_checkpointing")
 
 # Checkpoints and Hub read these. TRL would also write the token into every folder that it saves.
 _DONE_BY_US = ("save_total_limit", "push_to_hub", "hub_token")
-
-# train.trl may not touch these: each would change what is sampled, or how a step is put together.
-_RESERVED = (
-    "min_p",
-    "mask_truncated_completions",
-    "repetition_penalty",
-    "generation_kwargs",
-    "chat_template_kwargs",
-    "generation_batch_size",
-    "steps_per_generation",
-    "num_train_epochs",
-    "eval_strategy",
-    "ignore_data_skip",
-    "save_only_model",
-    "auto_find_batch_size",
-)
 
 
 def is_sharded(config: Config) -> bool:
@@ -106,19 +89,9 @@ def _problems(config: Config, processes: int) -> Iterator[str]:
 
 
 def check_settings(config: Config, processes: int) -> None:
-    if problems := list(_problems(config, processes)):
-        raise InputError("\n".join(problems))
     train = config.train
-    known = [field.name for field in dataclasses.fields(GRPOConfig) if field.init]
-    for name in train.trl:
-        if name in _derived(config, Path(), 1, 1) or name in _RESERVED:
-            raise InputError(
-                f"train.trl.{name} cannot be set: it follows from the train and curator settings."
-            )
-        if name not in known:
-            raise InputError(
-                f"train.trl.{name} is not a setting. Did you mean train.trl.{nearest(name, known)}?"
-            )
+    if problems := [*_problems(config, processes), *variant_problems(train)]:
+        raise InputError("\n".join(problems))
     if train.trl.get("use_vllm"):
         require("vllm", "vllm", purpose="train.trl.use_vllm")
 
@@ -129,7 +102,8 @@ def hardware(config: Config) -> dict[str, Any]:
     arguments: dict[str, Any] = {
         "use_cpu": device == "cpu",
         "bf16": device == "cuda" and config.curator.dtype != "float32",
-        "activation_checkpointing": device == "cuda",
+        # transformers reads the older name only if the newer is unset.
+        "activation_checkpointing": config.train.trl.get("gradient_checkpointing", device == "cuda"),
         "dataloader_pin_memory": False,
         # Ranks wait for each other's slowest episode, which can far outlast the default half hour.
         "ddp_timeout": 6 * 3600,
@@ -158,11 +132,8 @@ def _derived(
         "num_generations": train.group_size,
         "per_device_train_batch_size": at_once,
         "gradient_accumulation_steps": rows // (at_once * world_size()),
-        "num_iterations": 1,
         "beta": train.kl,
         "epsilon": train.clip,
-        # For cispo this is a cap on the ratio itself, and not on its distance from 1. TRL knows its value.
-        "epsilon_high": None if train.trl.get("loss_type") == "cispo" else train.clip,
         "temperature": 1.0,
         "top_p": 1.0,
         "top_k": 0,
@@ -192,6 +163,8 @@ def grpo_config(
         "weight_decay": 0.0,
         "scale_rewards": "none",
         "loss_type": "dapo",  # The mean over all the step's tokens.
+        # For cispo this is a cap on the ratio itself, and not on its distance from 1. TRL knows its value.
+        "epsilon_high": None if train.trl.get("loss_type") == "cispo" else train.clip,
         "use_bias_correction_kl": False,
         "vllm_importance_sampling_correction": False,
         "vllm_max_model_length": prompt_tokens + briefing_tokens,

@@ -21,11 +21,12 @@ from jitmem.runs.rollouts import discard_after
 from jitmem.runs.setup import PassedObjects, Setup
 from jitmem.support.aio import LoopThread
 from jitmem.support.processes import world_size
-from jitmem.support.terminal import progress
+from jitmem.support.terminal import log, progress
 from jitmem.train import preflight
 from jitmem.train.checkpoints import Checkpoints, latest_checkpoint, repair, step_of
 from jitmem.train.context import TrainingContext
 from jitmem.train.export import Exporter, merged, remove_empty_exports
+from jitmem.train.extension import announce_change, check_steps, is_finished
 from jitmem.train.hub import Hub
 from jitmem.train.methods import trainable_method
 from jitmem.train.metrics import Metrics
@@ -38,6 +39,7 @@ from jitmem.train.stopwatch import Stopwatch
 from jitmem.train.summary import TrainingSummary
 from jitmem.train.trl.trainer import CuratorTrainer
 from jitmem.train.unrecorded import UnrecordedCalls
+from jitmem.train.variants import variant_warnings
 from jitmem.train.warm_start.teacher import BankAlone
 from jitmem.train.warm_start.training import demonstrations, warm_start
 from jitmem.types import Usage
@@ -94,7 +96,11 @@ class Training:
         setups = self._method.setups
         lifecycle = Lifecycle(self._setup, {name: part for name, part in setups.items() if name}, on_first)
         shape = self._weights.config()
-        if not lifecycle.resuming:
+        on_first(self._warn_of_idle_settings)
+        if lifecycle.resuming:
+            on_first(partial(check_steps, self._out, self._settings))
+            on_first(partial(announce_change, self._out, self._settings))
+        else:
             together(partial(preflight.check_memory, self._config, shape, world_size()))
         on_first(partial(preflight.check_disk, self._config, shape))
         checks: dict[str, Usage] = {}
@@ -111,8 +117,10 @@ class Training:
         self._summary = TrainingSummary(self._out, self._settings, self._metrics, self._prices)
         problem: JitmemError | None = None
         try:
-            if not on_first((self._out / TRAINED_MODEL).exists):
-                self._rewind()
+            if on_first(partial(is_finished, self._out, self._settings)):
+                self._rewind(self._settings.steps)  # An extension may have been killed, and given up.
+            else:
+                self._rewind(step_of(latest_checkpoint(self._checkpoints)))
                 with self._unrecorded.listening():
                     self._metrics.add("overhead", 0, self._check_models() if lifecycle.resuming else checks)
                     on_first(self._open_hub)
@@ -131,11 +139,14 @@ class Training:
             summary["rank"] = rank()
         return lifecycle.end(summary, self._summary.overhead())
 
-    def _rewind(self) -> None:
-        """The steps since the last checkpoint will be repeated."""
-        step = step_of(latest_checkpoint(self._checkpoints))
+    def _rewind(self, step: int) -> None:
+        """Forget the steps after this one, whose weights were not saved."""
         self._metrics.rewind(step)
         on_first(partial(discard_after, self._out, step))
+
+    def _warn_of_idle_settings(self) -> None:
+        for warning in variant_warnings(self._settings):
+            log.warning("%s", warning)
 
     def _check_models(self) -> dict[str, Usage]:
         """What the checks of all the ranks used."""

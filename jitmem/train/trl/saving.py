@@ -1,5 +1,6 @@
 """How a transformers Trainer writes and reads its weights: once in each checkpoint, as a plain model."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,15 @@ class SavingTrainer(transformers.Trainer):  # type: ignore[misc]
         save_fsdp_optimizer(plugin, self.accelerator, self.optimizer, self.model, output_dir)
         if self.args.should_save:
             torch.save(self.lr_scheduler.state_dict(), Path(output_dir, SCHEDULER_NAME))
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        """Take the rate from today's schedule: a run whose rate had decayed to 0 may have been extended."""
+        super()._load_optimizer_and_scheduler(checkpoint)
+        schedule = self.lr_scheduler
+        if isinstance(schedule, torch.optim.lr_scheduler.LambdaLR):
+            schedule.last_epoch -= 1
+            with warnings.catch_warnings(action="ignore"):  # That no update has come before this.
+                schedule.step()
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
         if _has_fsdp_copy(Path(resume_from_checkpoint)):

@@ -12,15 +12,17 @@ from unittest.mock import patch
 import datasets
 import torch
 import transformers
-from trl import GRPOTrainer
 from trl.trainer import grpo_trainer
 from trl.trainer.utils import split_tensor_dict
 
 from jitmem.support.hashing import derive_seed
+from jitmem.support.terminal import log
 from jitmem.train import sampler, shared_prompt
 from jitmem.train.protocols import Completion, Policy, Step, Tokens
 from jitmem.train.stopwatch import Stopwatch
 from jitmem.train.trl import reference
+from jitmem.train.trl.figures import StepFigures
+from jitmem.train.trl.repeating import RepeatingTrainer
 from jitmem.train.trl.saving import SavingTrainer
 
 # TRL prints a whole prompt for each step that has an unscored row. We report those rows ourselves.
@@ -30,7 +32,7 @@ _MEANS_OVER_ROWS = ("grpo", "sapo", "dr_grpo", "luspo")
 """The loss types that divide by the number of rows, and not of tokens."""
 
 
-class CuratorTrainer(SavingTrainer, GRPOTrainer):  # type: ignore[misc]
+class CuratorTrainer(SavingTrainer, RepeatingTrainer):
     """Is the `Policy` that a step samples from, and updates the curator on that step's rewards."""
 
     current_step: Step
@@ -62,13 +64,13 @@ class CuratorTrainer(SavingTrainer, GRPOTrainer):  # type: ignore[misc]
         self._begin_step, self._stopwatch = begin_step, stopwatch
         models = [model for model in (self.model, self.ref_model) if model is not None]
         self._sharing = self.args.per_device_train_batch_size > 1 and all(map(shared_prompt.enable, models))
-        self._entropy, self._sampler_gap = _Mean(self.accelerator), _Mean(self.accelerator)
+        self._figures = StepFigures(self.accelerator)
         # The paper's loss has no term for balancing a mixture of experts.
         self.aux_loss_enabled = False
 
     def _prepare_inputs(self, generation_batch: Any) -> Any:
         """The next micro-batch. TRL would shuffle the rows, but in their own order they share a prompt."""
-        if self._turn == 0:
+        if self._turn == 0 and self._update == 0:
             batch = self._generate_and_score_completions(generation_batch)
             self._buffered_inputs = split_tensor_dict(batch, self.args.steps_per_generation)
         batch = self._buffered_inputs[self._turn]
@@ -77,11 +79,6 @@ class CuratorTrainer(SavingTrainer, GRPOTrainer):  # type: ignore[misc]
             masked_out = torch.zeros_like(batch["completion_mask"])
             batch = _without_padding(batch | {"completion_mask": masked_out}, prompt_width=2)
         return _without_padding(batch)
-
-    @property
-    def _turn(self) -> int:
-        """Which of the step's micro-batches is at work."""
-        return int(self._step % self.args.steps_per_generation)
 
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
         self.current_step = step = self._begin_step(self.state.global_step, self)
@@ -94,6 +91,12 @@ class CuratorTrainer(SavingTrainer, GRPOTrainer):  # type: ignore[misc]
         mask[~scored] = 0
         batch["scored_share"] = self.accelerator.gather(scored.float()).mean()
         batch["num_items_in_batch"] = self.accelerator.gather(mask.sum()).sum()
+        if not batch["num_items_in_batch"] and self.is_world_process_zero():
+            log.warning(
+                "Every briefing of step %d was cut off, and so masked. Raise curator.max_tokens, or remove "
+                "train.trl.mask_truncated_completions.",
+                self.state.global_step + 1,
+            )
         advantages = self.accelerator.gather(batch["advantages"]).tolist()
         lengths = self.accelerator.gather(mask.sum(1)).tolist()
         self.current_advantages = [
@@ -145,7 +148,21 @@ class CuratorTrainer(SavingTrainer, GRPOTrainer):  # type: ignore[misc]
 
     def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Any:
         loss = super()._compute_loss(model, inputs)
+        self._weigh_trls_figures(inputs["completion_mask"])
         return loss / inputs["scored_share"] if self.loss_type in _MEANS_OVER_ROWS else loss
+
+    def _weigh_trls_figures(self, mask: torch.Tensor) -> None:
+        """TRL would give each micro-batch the same weight, even one that is all masked."""
+        figures = self._metrics["train"]
+        if self.beta and self._update == 0:
+            self._figures.add_mean("kl", figures["kl"][-1], mask.sum(), among=mask.sum())
+        clipped = figures.get("cispo_clip_ratio") or figures.get("clip_ratio/region_mean")
+        if clipped and self._update == self._updates - 1:
+            unskipped = self._buffered_inputs[self._turn]["completion_mask"]
+            if self.importance_sampling_level == "sequence":
+                self._figures.add_mean("clipped", clipped[-1], len(mask), among=unskipped.any(1).sum())
+            else:
+                self._figures.add_mean("clipped", clipped[-1], mask.sum(), among=unskipped.sum())
 
     def _get_per_token_logps_and_entropies(
         self,
@@ -167,18 +184,24 @@ class CuratorTrainer(SavingTrainer, GRPOTrainer):  # type: ignore[misc]
                     model, rows, seen, width, **named
                 )
             logps.append(scored)
-        if named.get("compute_entropy") and entropies is not None:  # Only the loss asks for them.
-            real = mask[:, -width:].bool()
-            self._entropy.add(entropies[real])
-            sampled = self._buffered_inputs[self._turn].get("sampling_per_token_logps")
-            if sampled is not None:
-                self._sampler_gap.add((logps[0] - sampled[:, :width])[real].abs())
+        # Only the loss asks for entropies.
+        if named.get("compute_entropy") and entropies is not None and self._update == 0:
+            self._note_first_update(logps[0].detach(), entropies, mask[:, -width:].bool())
         return torch.cat(logps), entropies, None
+
+    def _note_first_update(self, logps: torch.Tensor, entropies: torch.Tensor, real: torch.Tensor) -> None:
+        batch = self._buffered_inputs[self._turn]
+        # The ratio's denominator. These weights wrote the briefings, so it needs no pass of its own.
+        batch.setdefault("old_per_token_logps", logps)
+        self._figures.add("entropy", entropies[real])
+        sampled = batch.get("sampling_per_token_logps")
+        if sampled is not None:
+            self._figures.add("sampler_gap", (logps - sampled[:, : logps.shape[1]])[real].abs())
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs:
-            self._metrics["train"]["entropy"] = [self._entropy.take()]
-            self._metrics["train"]["sampler_gap"] = [self._sampler_gap.take()]
+            self._metrics["train"].update({name: [mean] for name, mean in self._figures.take().items()})
+            self._metrics["train"]["truncated"] = self._metrics["train"]["completions/clipped_ratio"]
         super().log(logs, start_time)
 
     def report(self, figures: dict[str, Any]) -> None:
@@ -188,24 +211,6 @@ class CuratorTrainer(SavingTrainer, GRPOTrainer):  # type: ignore[misc]
     def close(self) -> None:
         if self._colocated:
             self.vllm_generation.close()
-
-
-class _Mean:
-    """A mean over all the ranks and all the micro-batches of a step. It leaves out NaN."""
-
-    def __init__(self, accelerator: Any) -> None:
-        self._accelerator = accelerator
-        self._total_and_count = torch.zeros(2, device=accelerator.device)
-
-    def add(self, values: torch.Tensor) -> None:
-        self._total_and_count[0] += values.detach().nansum()
-        self._total_and_count[1] += (~values.isnan()).sum()
-
-    def take(self) -> float:
-        total, count = self._accelerator.reduce(self._total_and_count, "sum")
-        mean = float(total / count)
-        self._total_and_count.zero_()
-        return mean
 
 
 def _without_padding(batch: dict[str, Any], prompt_width: int | None = None) -> dict[str, Any]:
