@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 import jitmem
-from jitmem.cli import bank, calibrate, grid, results
-from jitmem.cli.reporting import INCOMPLETE, DryRun, Settings, reported
+from jitmem.cli import bank, calibrate, estimates, grid, results
+from jitmem.cli.reporting import INCOMPLETE, DryRun, Estimating, Settings, reported
 from jitmem.errors import InputError
 from jitmem.hooks import Downloads, Generates, offers
 from jitmem.support.extras import require
@@ -47,7 +47,8 @@ def _run(command: Command, settings: list[str] | None, dry_run: bool) -> None:
 
         config = jitmem.load_config(*settings or ())
         if dry_run:
-            return _show_settings(config, command)
+            _show_settings(config, command)
+            return estimates.show_run_cost(config, command)
         if command == "train":
             result = jitmem.train_curator(config)
         else:
@@ -67,26 +68,27 @@ def demo(settings: Settings = None, dry_run: DryRun = False) -> None:
 
 
 @app.command()
-def collect(settings: Settings = None, dry_run: DryRun = False) -> None:
+def collect(settings: Settings = None, dry_run: Estimating = False) -> None:
     """Play the training tasks, and keep the labelled episodes in OUT/bank.db."""
     _run("collect", settings, dry_run)
 
 
 @app.command()
-def train(settings: Settings = None, dry_run: DryRun = False) -> None:
+def train(settings: Settings = None, dry_run: Estimating = False) -> None:
     """Train a curator with GRPO. Afterwards, use it as curator.model=hf:OUT."""
     _run("train", settings, dry_run)
 
 
 @app.command()
-def launch(settings: Settings = None, dry_run: DryRun = False) -> None:
+def launch(settings: Settings = None, dry_run: Estimating = False) -> None:
     """Start the executor's servers, collect the bank if there is none, train, and stop the servers."""
     with reported():
         from jitmem.train.api import require_training
 
         config = jitmem.load_config(*settings or ())
         if dry_run:
-            return _show_settings(config, "train")
+            _show_settings(config, "train")
+            return estimates.show_launch_cost(config)
         require_training()
         from jitmem.launch.node import launch
         from jitmem.models.card import read_card
@@ -110,7 +112,7 @@ def fetch(settings: Settings = None, dry_run: DryRun = False) -> None:
 
 
 @app.command("eval")
-def evaluate(settings: Settings = None, dry_run: DryRun = False) -> None:
+def evaluate(settings: Settings = None, dry_run: Estimating = False) -> None:
     """Stream the test tasks through a memory method, and report how it did."""
     _run("eval", settings, dry_run)
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import jitmem
+from jitmem.cli.estimates import show_calibration_cost
 from jitmem.cli.reporting import Planning, Settings, reported
 from jitmem.support.aio import run_sync
 
@@ -25,7 +26,9 @@ async def _calibrate(config: "jitmem.Config", dry_run: bool) -> None:
     async with open_scheduler(config) as scheduler:
         calibration = Calibration(config, scheduler)
         _show_plan(calibration, config.env.max_steps)
-        if not dry_run:
+        if dry_run:
+            await show_calibration_cost(calibration, config)
+        else:
             _show_findings(write_findings(calibration, await calibration.run(), config))
             say(f"Next: jitmem eval {calibration.out / SETTINGS_FILE} out=FOLDER")
 

@@ -18,7 +18,10 @@ Settings = Annotated[
     typer.Argument(help="YAML files, then dotted key=value overrides. Later ones win.", show_default=False),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the resolved settings, and stop.")]
-Planning = Annotated[bool, typer.Option("--dry-run", help="List the work and bound its calls, and stop.")]
+Estimating = Annotated[
+    bool, typer.Option("--dry-run", help="Print the resolved settings, estimate the cost, and stop.")
+]
+Planning = Annotated[bool, typer.Option("--dry-run", help="List the work, estimate its cost, and stop.")]
 
 
 class _Stderr(logging.Handler):

@@ -14,6 +14,8 @@ Benefit = Literal["helps", "does not help", "unknown"]
 NONE = "none"
 
 _FINALISTS = 3
+MOST_ON_FRESH_TASKS = _FINALISTS + 1
+"""No memory may play beside the finalists, as the control."""
 _ROUNDS = 4
 _FEWEST_IN_A_ROUND = 20
 _CLEAR, _PLAUSIBLE, _EARLY, _FINAL = 0.99, 0.8, 0.998, 0.95
@@ -76,7 +78,7 @@ def rounds(tasks: int) -> Iterator[range]:
 
 
 def most_episodes(settings: int, selection_tasks: int, fresh_tasks: int) -> int:
-    return settings * selection_tasks + min(settings, _FINALISTS + 1) * fresh_tasks
+    return settings * selection_tasks + min(settings, MOST_ON_FRESH_TASKS) * fresh_tasks
 
 
 def _gap(ours: Trial, theirs: Trial, level: float) -> Estimate:

@@ -137,7 +137,7 @@ class Calibration:
         values = merge(self.with_memory(changes["memory"]), common, changes)
         return Job(name, build(Config, values), "eval", passed)
 
-    def _pool_job(self) -> Job:
+    def pool_job(self) -> Job:
         job = self._job(
             "pool",
             {"memory": {"method": "none", "labels": "verifier"}},
@@ -152,6 +152,19 @@ class Calibration:
             tasks=self._tasks[stage][span.start : span.stop], memory_folder=folder / "memory"
         )
         return self._job(f"{name}/{stage}-{span.start}-{span.stop}", changes, passed)
+
+    def round_jobs(self, name: str) -> dict[Stage, list[Job]]:
+        """For --dry-run: every round that a candidate may come to play."""
+        stages: tuple[Stage, ...] = ("selection", "fresh")
+        return {
+            stage: [self._round_job(name, stage, span) for span in rounds(len(self._tasks[stage]))]
+            for stage in stages
+        }
+
+    @property
+    def shares_memory(self) -> bool:
+        """Whether all the candidates read one memory, which is learnt once."""
+        return self._shares_memory
 
     async def run(self) -> Recommendation:
         first_jobs = [self._round_job(name, "selection", range(1)) for name in self.candidates]
@@ -175,7 +188,7 @@ class Calibration:
 
     async def _collect_pool(self, later_jobs: Sequence[Job]) -> None:
         """A mistake in one of the later jobs is found before the pool is paid for."""
-        collection = await self._scheduler.prepare(self._pool_job())
+        collection = await self._scheduler.prepare(self.pool_job())
         if not collection.is_finished():
             with tempfile.TemporaryDirectory() as scratch:
                 for job in later_jobs:
