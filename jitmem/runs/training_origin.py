@@ -23,8 +23,7 @@ def origin_in(folder: Path, held_values: Mapping[str, str | None] | None = None)
     settings, hashes = manifest.get("settings", {}), manifest.get("hashes", {})
     if manifest.get("command") != "train" or _SEED not in settings:
         return None
-    if held_values is not None:
-        hashes = hashes | {"held_values": held_values}
+    hashes = hashes | {"held_values": {**hashes.get("held_values", {}), **(held_values or {})}}
     # Defaults are left out, so that a setting which an upgrade adds changes no recipe.
     defaults = flatten(Config().model_dump(mode="json"))
     chosen = {key: value for key, value in settings.items() if key != _SEED and value != defaults.get(key)}

@@ -101,7 +101,7 @@ class _Table:
         yield r"% Needs \usepackage{booktabs,graphicx}"
         yield from (
             r"\begin{table}[htbp]",
-            r"\centering\small",
+            r"\centering\small\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{self._caption()}}}",
             r"\smallskip",
         )
@@ -118,8 +118,9 @@ class _Table:
 
     def _caption(self) -> str:
         has_score = any("score" in column.measures for column in self._columns)
+        shown = r"Score ($\times$100) and success (\%)" if has_score else r"Success (\%)"
         return (
-            f"{'Score and success' if has_score else 'Success'} in \\%, by executor and benchmark: "
+            f"{shown} by executor and benchmark: "
             r"mean $\pm$ standard deviation over seeds. The highest mean in each column is in bold, ties "
             "included. Bold is not a test of significance."
         )
@@ -184,7 +185,7 @@ class _Table:
             )
             yield escape(f"Seeds × tasks: {'; '.join(parts)}.")
         if any(len(column.rows) < len(self._methods) for column in self._columns):
-            yield f"{_MISSING} means that there is no such run."
+            yield f"{_MISSING} means that there is no such run, or no such figure."
         if not all(row["complete"] for row in self._rows):
             yield "An INCOMPLETE run has no figure, and might yet be the best of its column."
         yield from map(escape, self._notes.of_all)

@@ -1,5 +1,6 @@
 """Runs whose curators differ only in their training seed, taken together as one row."""
 
+import itertools
 import os
 import re
 from collections import Counter
@@ -183,10 +184,7 @@ def _same_curator(run: StoredRun, other: StoredRun) -> bool:
     if training_seed(run) is not None and training_seed(run) == training_seed(other):
         return True
     weights = [each.manifest.get("hashes", {}).get("weights", {}).get("curator") for each in (run, other)]
-    if None not in weights:
-        return bool(weights[0] == weights[1])
-    # A server may give one name to each seed's curator in turn, so only two different seeds settle it.
-    return None in (training_seed(run), training_seed(other)) and not differences(run, other)
+    return None not in weights and bool(weights[0] == weights[1])
 
 
 def pooled_flags(pool: PooledRuns) -> Iterator[str]:
@@ -199,6 +197,9 @@ def pooled_flags(pool: PooledRuns) -> Iterator[str]:
         yield "Not like for like: its curators differ in their recipe or checkpoint, not only their seed."
     elif pool.complete and len(known) < count:
         yield "Its runs do not all record how their curators were trained, so that was not checked."
+        # A server may have given one name to each seed's curator in turn.
+        if not all(differences(run, other) for run, other in itertools.combinations(pool.runs, 2)):
+            yield "Nothing tells some of its curators apart. If they are one, its intervals are too narrow."
 
 
 def why_apart(run: StoredRun, rows: Sequence[Compared]) -> Iterator[str]:

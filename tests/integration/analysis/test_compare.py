@@ -148,3 +148,11 @@ def test_a_damaged_byte_in_a_row_is_an_error_and_not_another_character():
     path.write_bytes(path.read_bytes().replace(b"advice", b"adv\xffce", 1))
     with pytest.raises(InputError, match="is not an episode"):
         jitmem.compare("run")
+
+
+def test_a_setting_that_is_newer_than_a_run_is_no_difference(pair):
+    path = Path("none/manifest.json")
+    manifest = json.loads(path.read_text())
+    del manifest["settings"]["executor.patience"]
+    path.write_text(json.dumps(manifest))
+    assert jitmem.compare(pair).rows[1]["flags"] == []

@@ -11,7 +11,7 @@ import pytest
 
 import jitmem
 from jitmem.errors import InputError
-from tests.support.helpers import cli
+from tests.support.helpers import cli, evaluate
 from tests.support.stored import curator_from_seed, store
 
 WINS = [[{0, 1}, {0, 1}], [{0, 1, 2}, {0, 2}], [{0, 1, 2, 3}, {0, 1, 2, 3}]]
@@ -108,6 +108,30 @@ def test_pooling_by_hand_refuses_other_settings_and_flags_other_recipes():
     store("faster", WINS[0], curator_from_seed(3, recipe="another"))
     (row,) = jitmem.compare("trained-seed0", "faster", pool_runs={"ours": ["trained-seed0", "faster"]}).rows
     assert "differ in their recipe" in " ".join(row["flags"])
+
+
+def test_curators_that_were_served_under_one_name_are_pooled_only_with_a_warning():
+    for name, wins in zip("ab", WINS, strict=False):
+        store(name, wins, "curator.model=vllm:curator")
+    (row,) = jitmem.compare("a", "b", pool_runs={"ours": ["a", "b"]}).rows
+    assert "Nothing tells some of its curators apart" in " ".join(row["flags"])
+
+
+@pytest.mark.slow
+def test_really_trained_curators_are_pooled_by_their_cards_or_their_runs(recipe, games, pool):
+    short = ["train.steps=1", "train.tasks_per_step=2", "train.validation_tasks=0", "env.max_steps=12"]
+    testing = [f"env.data={games}", "executor.model=scripted:searcher", f"memory.init={pool}", "env.limit=2"]
+    for name, change in (("a0", "train.seed=0"), ("a1", "train.seed=1"), ("b", "train.learning_rate=0.1")):
+        config = jitmem.load_config(*recipe, *short, "train.seed=2", change, f"out=training/{name}")
+        jitmem.train_curator(config)
+    # One card has left its run, and the other is as the first release wrote them.
+    Path("training/a0/model").rename("moved")
+    edit("training/a1/model/curator.json", training=None)
+    for name, curator in (("a0", "moved"), ("a1", "training/a1"), ("b", "training/b")):
+        evaluate(*testing, "seeds=0", "env.max_steps=2", f"curator.model=hf:{curator}", f"out=tests/{name}")
+    together, apart = jitmem.compare("tests", pool_seeds=True).rows
+    assert [run["training_seed"] for run in together["pooled"]] == [0, 1]
+    assert "Not pooled with a0, from which it also differs in: the training recipe." in apart["flags"]
 
 
 def test_one_curator_never_counts_as_two_seeds():
