@@ -51,6 +51,8 @@ class StoredRun:
         self.nothing_fitted = _nothing_fitted(self.summary)
         self.complete = bool(self.summary.get("complete")) and not self.nothing_fitted
         self.seeds_matter = bool(self.summary.get("memory_depends_on_seed", True))
+        self.agent: str | None = self.manifest.get("agent")
+        """The name of the user's own agent, if one played in place of the built-in executor."""
         self.training: dict[str, Any] = self.summary.get("curator_training") or {}
         """Its curator's training `seed`, `recipe` and `checkpoint`, where they are known."""
 
@@ -64,21 +66,13 @@ class StoredRun:
         variant: str | None = (self.cell.get("training") or {}).get("variant")
         return variant
 
-    @property
-    def agent(self) -> str | None:
-        """The name of the user's own agent, if one played in place of the built-in executor."""
-        if passed := self.manifest.get("hashes", {}).get("passed", {}).get("agent"):
-            return str(passed).partition(" ")[0]
-        named: str | None = self.settings.get("agent.function") or self.settings.get("agent.command")
-        return named
-
     @cached_property
     def executor(self) -> str:
         """Who played: in a grid by the name that it has there, and otherwise the agent or the model."""
         if name := self.cell.get("group", "").partition(", ")[2]:
             return str(name)
         if self.agent:
-            return f"agent {self.agent}"
+            return self.agent
         passed = self.manifest.get("hashes", {}).get("passed", {}).get("executor", "")
         return str(self.settings.get("executor.model") or passed.partition(" ")[0] or "unknown")
 

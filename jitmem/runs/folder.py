@@ -131,6 +131,7 @@ class RunFolder:
             "format": RUN_FORMAT,
             "command": setup.command,
             "versions": _versions(),
+            "agent": setup.agent.name if setup.agent else None,
             "notes": setup.notes(),
             "benchmark": dict(setup.profile.details),
             "parameters_sent": setup.models.parameters_sent(),

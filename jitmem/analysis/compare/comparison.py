@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jitmem.analysis.compare.figures import own_figures, paired_figures
-from jitmem.analysis.compare.flags import check_pairable, differences, flags, unknown_costs
+from jitmem.analysis.compare.flags import check_pairable, differences, own_flags, pairing_flags, unknown_costs
 from jitmem.analysis.compare.formats import render
 from jitmem.analysis.compare.methods import Placed, memory_differences, method_names
 from jitmem.analysis.compare.pooled_figures import pooled_figures, pooled_replies
@@ -108,7 +108,7 @@ def _other_models(run: StoredRun) -> dict[str, dict[str, str]]:
     for role, named in run.served_by.items():
         asked = str(run.settings.get(f"{role}.model") or "")
         if role == "executor" and run.agent:
-            models[role] = {"asked": f"agent {run.agent}", "named": named}
+            models[role] = {"asked": run.agent, "named": named}
         elif named != asked.partition(":")[2]:
             models[role] = {"asked": asked, "named": named}
     return models
@@ -158,8 +158,10 @@ def _row(group: str, compared: Compared, baseline: Compared) -> dict[str, Any]:
         "executor": runs[0].executor,
         "agent": runs[0].agent,
     }
-    notes += [flag for run in runs for flag in flags(run, baselines[0], baseline.name)]
-    return row | {"flags": list(dict.fromkeys([*notes, *unknown_costs(row)]))}
+    about_costs = list(unknown_costs(row))
+    for run in runs:
+        notes += [*pairing_flags(run, baselines[0], baseline.name), *about_costs, *own_flags(run)]
+    return row | {"flags": list(dict.fromkeys(notes))}
 
 
 def compare(

@@ -20,6 +20,8 @@ _PLAYING = (
     "passed.benchmark",
     "passed.agent",
     "held_values.agent",
+    "held_values.file of agent.",
+    "held_values.file of env.",
 )
 """How the names start of the settings and hashes that decide an episode, apart from its memory."""
 
@@ -59,6 +61,8 @@ def differences(run: StoredRun, baseline: StoredRun) -> dict[str, tuple[Any, Any
         if (key in ours) != (key in theirs) and ours.get(key, theirs.get(key)) == _DEFAULTS.get(key):
             return False  # One run is older than this setting, and so had its default.
         role = key.partition(".")[0]
+        if role == "held_values" and None in (ours.get(key), theirs.get(key)):
+            return False  # A log or a counter has no hash.
         one_sided = (f"{role}.model" in ours) != (f"{role}.model" in theirs) or role in ("weights", "prompts")
         return not one_sided or key.endswith(".model") or (key in ours and key in theirs)
 
@@ -67,7 +71,7 @@ def differences(run: StoredRun, baseline: StoredRun) -> dict[str, tuple[Any, Any
     return {key: (theirs.get(key), ours.get(key)) for key in keys if counts(key) and key not in selecting}
 
 
-def flags(run: StoredRun, baseline: StoredRun, baseline_name: str) -> Iterator[str]:
+def pairing_flags(run: StoredRun, baseline: StoredRun, baseline_name: str) -> Iterator[str]:
     """Where the baseline pools several runs, `baseline` is the first, and `baseline_name` is that of all."""
     if not run.manifest:
         yield "INCOMPLETE: it has not started. Run its command again."
@@ -96,6 +100,9 @@ def flags(run: StoredRun, baseline: StoredRun, baseline_name: str) -> Iterator[s
         yield f"Its seeds differ from those of {baseline_name}, so it is paired by task alone."
     if run.complete and run.seeds_matter and len(run.seeds) == 1:
         yield "With one seed, its intervals leave out the variation between task orders. Add seeds."
+
+
+def own_flags(run: StoredRun) -> Iterator[str]:
     curator = run.summary.get("curator") or {"trained_with": {}}
     for key, trained in curator["trained_with"].items():
         if trained != (tested := curator["tested_with"].get(key)):
