@@ -118,6 +118,9 @@ def _show_training(summary: Mapping[str, Any]) -> None:
             row.append(figure(validation["reward"]))
     if rows:
         show_table(header, rows)
+    if metrics := summary.get("metrics"):
+        means = [[one_line(name), metric_text(figures)] for name, figures in metrics.items()]
+        show_table(["metric", "mean in the last validation"], means)
     if summary["best"]:
         say(f"The best after training began, from step {summary['best']['step']}, is in the folder best.")
     phases = summary["seconds"]

@@ -1,17 +1,16 @@
 """metrics.jsonl: a row for each step and each validation."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from jitmem.config import TrainSettings
 from jitmem.models.counting import add_usage, counted
+from jitmem.runs.own_metrics import metric_figures
 from jitmem.runs.results import mean
 from jitmem.support.files import write_text
 from jitmem.train.reward import Rollout
@@ -38,12 +37,8 @@ def describe(rollouts: Sequence[Rollout]) -> dict[str, Any]:
 
 def _mean_metrics(outcomes: Sequence[Outcome]) -> dict[str, float]:
     """The benchmark's own figures, each over the episodes that gave a number for it."""
-    by_name: dict[str, list[float]] = {}
-    for outcome in outcomes:
-        for name, value in outcome.metrics.items():
-            if math.isfinite(value):
-                by_name.setdefault(str(name), []).append(value)
-    return {name: fmean(values) for name, values in sorted(by_name.items())}
+    figures = metric_figures(((0, outcome.metrics) for outcome in outcomes), complete=False)
+    return {name: of_metric["mean"] for name, of_metric in figures.items()}
 
 
 def describe_rewarded(rollouts: Sequence[Rollout]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from math import fsum
 
 from jitmem.agent.episode import play_episode
+from jitmem.config.keys import without_environment_keys
 from jitmem.errors import InputError, Outage
 from jitmem.models.counting import add_usage
 from jitmem.models.local.model import LocalModel
@@ -99,7 +100,7 @@ async def _play_and_reward(sample: Sample) -> Rollout:
         # From the start, it is a mistake in the settings. Later it is a stray, not worth the run so far.
         if isinstance(error, UnknownTokens) and example.step <= 0:
             raise InputError(f"{error} Then choose another out.") from None
-        return replace(rollout, failure=storable(str(error)))
+        return replace(rollout, failure=storable(without_environment_keys(str(error))))
     return replace(rollout, reward=fsum(terms.values()) if terms else rollout.score, terms=terms)
 
 

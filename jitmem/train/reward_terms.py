@@ -1,16 +1,16 @@
 """`train.reward`: the terms that are added to a briefing's score, to make its reward."""
 
 import asyncio
-import inspect
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import SupportsFloat
 
 from jitmem.config.training import RewardSettings
-from jitmem.errors import InputError, Outage
-from jitmem.support.user_calls import call_with_timeout
+from jitmem.errors import Outage
+from jitmem.support.user_calls import call_with_timeout, check_callable
 from jitmem.support.user_code import load_code
 from jitmem.types import Episode, Reward, Task, Usage
 
@@ -36,7 +36,7 @@ class RewardRule:
         self._settings, self._function = settings, function
         self._slots = asyncio.Semaphore(settings.concurrency)
         if function is not None:
-            _check_function(function)
+            check_callable(_FUNCTION, function, "briefing", "episodes")
 
     @classmethod
     def named_by(cls, settings: RewardSettings) -> "RewardRule":
@@ -86,18 +86,6 @@ class RewardRule:
         return {name: _number(name, value) for name, value in named.items()}
 
 
-def _check_function(function: Reward) -> None:
-    fix = "Write it as `def reward(briefing, episodes)`."
-    if not callable(function):
-        raise InputError(f"{_FUNCTION} is of type {type(function).__name__}, and cannot be called. {fix}")
-    try:
-        inspect.signature(function).bind("briefing", "episodes")
-    except TypeError as error:
-        raise InputError(f"{_FUNCTION} cannot take a briefing and its episodes: {error}. {fix}") from None
-    except ValueError:
-        pass  # Some compiled functions have no signature to check.
-
-
 def _number(name: str, value: object) -> float:
     """numpy's and torch's numbers count, and so do True and False."""
     if isinstance(value, SupportsFloat) and not isinstance(value, str):
@@ -119,6 +107,6 @@ def _executor_tokens(episode: Episode) -> int:
 
 
 def _with_data(episode: Episode, task: Task) -> Episode:
-    """A trajectory's task has no data, since memory reads it."""
-    whole = replace(episode.trajectory.task, data=task.data)
+    """A trajectory's task has no data, since memory reads it. This copy is the function's own to change."""
+    whole = replace(episode.trajectory.task, data=deepcopy(task.data))
     return replace(episode, trajectory=replace(episode.trajectory, task=whole))

@@ -1,10 +1,10 @@
 """Keeping a step's or a validation's rollouts, in the format of runs/rollouts.py."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from jitmem.runs.own_metrics import finite_metrics
 from jitmem.runs.rollouts import KeptEpisode, KeptRollout, Phase, RolloutFile
 from jitmem.train.reward import Rollout
 from jitmem.types import Episode
@@ -60,9 +60,8 @@ def _row(rollout: Rollout, phase: Phase, step: int, group: int, advantage: float
 
 def _episode(episode: Episode, rollout: Rollout) -> KeptEpisode:
     outcome = episode.outcome
-    if outcome:  # JSON has no NaN.
-        finite = {name: value for name, value in outcome.metrics.items() if math.isfinite(value)}
-        outcome = replace(outcome, metrics=finite)
+    if outcome:
+        outcome = replace(outcome, metrics=finite_metrics(outcome.metrics))
     return KeptEpisode(
         trajectory=episode.trajectory,
         outcome=outcome,

@@ -90,7 +90,8 @@ class TrainingSummary:
             "success_rate": last.get("success_rate"),
             "score": last.get("score"),
             "reward": last.get("reward"),
-            "metrics": last.get("metrics", {}),
+            # In the shape of an evaluation's, where `std` is over the seeds.
+            "metrics": {name: {"mean": mean, "std": None} for name, mean in last.get("metrics", {}).items()},
             "validations": validations,
             BEST: best_validation(self._out),
             "seconds": self._metrics.seconds(),
