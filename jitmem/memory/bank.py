@@ -4,7 +4,7 @@ import json
 import re
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -165,12 +165,17 @@ def _damaged_namespaces(db: sqlite3.Connection) -> list[bytes]:
     return [cell for (cell,) in rows if _name(cell) is None]
 
 
+def _fields_of(value: Any) -> dict[str, Any]:
+    """Unlike `vars`, this leaves out a task's `data`, which holds its answer. `asdict` is slower."""
+    return {part.name: getattr(value, part.name) for part in fields(value)}
+
+
 def _insert(db: sqlite3.Connection, record: Record) -> None:
     task = record.trajectory.task
     heading = (record.id, record.namespace, record.success, *task.key, task.description or "")
     position = db.execute("INSERT INTO headings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", heading).lastrowid
     parts = (asdict(record.verdict), dict(record.provenance), dict(record.metadata), record.lessons)
-    texts = (*map(json.dumps, parts), json.dumps(record.trajectory, default=vars))
+    texts = (*map(json.dumps, parts), json.dumps(record.trajectory, default=_fields_of))
     db.execute("INSERT INTO contents VALUES (?, ?, ?, ?, ?, ?)", (position, *texts))
 
 
