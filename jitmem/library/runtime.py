@@ -16,7 +16,7 @@ from jitmem.memory.jitmem import JitMem
 from jitmem.memory.judge import Judge
 from jitmem.memory.methods import MethodContext
 from jitmem.memory.rag import Rag
-from jitmem.models.card import read_card
+from jitmem.models.card import Card, read_card
 from jitmem.models.defaults import with_model_defaults
 from jitmem.models.roles import RoleModels
 from jitmem.prompts import Prompts
@@ -57,6 +57,14 @@ class _UsersModel:
             raise Outage(f"{type(self.model).__name__} raised {type(error).__name__}: {error}") from error
 
 
+def _prompts(card: Card | None, overrides: Path | None) -> Prompts:
+    """A curator of several benchmarks has no one prompt of its own."""
+    if card is None or len(card.templates) != 1:
+        return Prompts(Profile(), overrides)
+    ((benchmark, templates),) = card.templates.items()
+    return Prompts(Profile(variables=card.variables.get(benchmark, {})), overrides, templates)
+
+
 def _curator_as_judge(curator: Mapping[str, Any], judge: Mapping[str, Any]) -> dict[str, Any]:
     """A judge on another server takes only the model's name, so that no key is sent there."""
     is_elsewhere = judge.get("base_url") not in (None, curator.get("base_url"))
@@ -89,9 +97,7 @@ class MemoryRuntime:
         if config.memory.method != "jitmem" or config.memory.form != "raw":
             raise InputError("This curator was not trained on raw trajectories. Use one that was.")
         self.models = RoleModels({"curator": config.curator, "judge": config.judge}, given=given)
-        # A curator of several benchmarks has no one prompt of its own.
-        trained = list(card.templates.values()) if card else []
-        prompts = Prompts(Profile(), config.prompts, trained[0] if len(trained) == 1 else None)
+        prompts = _prompts(card, config.prompts)
         context = MethodContext(
             folder=path.parent, models=self.models, prompts=prompts, seed=0, settings=config.memory
         )

@@ -64,6 +64,8 @@ class Card:
     notes: list[str]
     passed: dict[str, PassedFunction] = field(default_factory=dict)
     """The functions that it was trained with, by keyword."""
+    variables: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each benchmark, the texts that its templates read as `benchmark.NAME`."""
     training: TrainingOrigin | None = None
     """None in the cards of the first release."""
 

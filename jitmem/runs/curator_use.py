@@ -26,6 +26,7 @@ def card_of(setup: "Setup", step: int = 0) -> Card:
         templates={setup.name: _carried_templates(setup)},
         notes=notes,
         passed=_passed_functions(setup),
+        variables={setup.name: _carried_variables(setup)},
         training=origin_in(setup.out, setup.held_values.hashes()),
     )
 
@@ -48,6 +49,14 @@ def _carried_templates(setup: "Setup") -> dict[str, str]:
     method = setup.method_factory()
     names = method.trained_templates if offers(method, HasTrainedTemplates) else CURATOR_TEMPLATES
     return {name: setup.prompts.sources[name] for name in names}
+
+
+def _carried_variables(setup: "Setup") -> dict[str, str]:
+    sources = "".join(_carried_templates(setup).values())
+    variables = setup.prompts.variables.items()
+    return {
+        name: text for name, text in variables if isinstance(text, str) and f"benchmark.{name}" in sources
+    }
 
 
 def _passed_functions(setup: "Setup") -> dict[str, PassedFunction]:
@@ -79,6 +88,9 @@ def _describe(card: Card, *, beside: Card, benchmark: str) -> dict[str, Any]:
         "rewrite": None,
         **flatten(card.settings),
     }
+    for name, text in card.variables.get(benchmark, {}).items():
+        if name in beside.variables.get(benchmark, {}):  # An older card holds none.
+            use[f"benchmark.{name}"] = text
     for keyword, key in (("retriever", "memory.retriever"), ("rewrite", "rewrite")):
         if function := card.passed.get(keyword):
             use[key] = function.describe(beside.passed.get(keyword, function))

@@ -71,7 +71,8 @@ class BankAlone:
 
     def profile(self, split: str) -> Profile:
         name = self._tasks[0].benchmark
-        return Profile(prompts=name if is_bundled(name) else "general")
+        # A data set's prompts need its options, which a bank does not hold.
+        return Profile(prompts=name if is_bundled(name) and name != "dataset" else "general")
 
     def tasks(self, split: str) -> Sequence[Task]:
         return self._tasks
