@@ -8,8 +8,10 @@ from jitmem.agent.players import Decision
 from jitmem.types import Action, Reply
 
 _MARKER = re.compile(
-    r"(?:^[ \t#>*_]{0,20}|(?<=[.!?] )\*{0,2})(?:final )?answer[*_ ]{0,3}:(?:\*\*|__)?", re.IGNORECASE | re.M
+    r"(?:^(?:#{1,6} )?[*_]{0,2}|(?<=[.!?] )\*{0,2})(?:final )?answer[*_ ]{0,3}:(?:\*\*|__)?",
+    re.IGNORECASE | re.M,
 )
+_DENIAL = re.compile(r"(?:\bnot|n't|\bno) (?:\w+ )?\W?$", re.IGNORECASE)
 
 
 def read_answer(reply: Reply, labels: Sequence[str], *, lenient: bool) -> Decision:
@@ -34,22 +36,25 @@ def read_answer(reply: Reply, labels: Sequence[str], *, lenient: bool) -> Decisi
 
 
 def _words(text: str) -> str:
-    return " ".join(text.replace("_", " ").split()).casefold()
+    return " ".join(text.replace("_", " ").split())
+
+
+def _pattern(label: str) -> str:
+    """A single letter counts only in its own case, and not where it is a word, as in "I think"."""
+    if len(label) == 1 and label.isalpha():
+        return label + (r"(?!'| (?!or |and |is )[a-z])" if label in "AaI" else "")
+    return f"(?i:{re.escape(label)})"
 
 
 def _only_label_in(text: str, labels: Sequence[str]) -> str | None:
     """The label that a text names, unless it names several or denies it. A long label hides its parts."""
-    by_words = {_words(label): label for label in labels}
-    words = _words(text)
-    if words in by_words or not labels:
-        return by_words.get(words)
-    # Labels such as A and I are also words, so a single letter counts only at the start, as in "B) Paris".
-    patterns = [
-        re.escape(label) if len(label) > 1 or label.isdigit() else rf"(?<!..){re.escape(label)}(?=[).:])"
-        for label in sorted(by_words, key=len, reverse=True)
-    ]
-    mentions = list(re.finditer(rf"(?<![\w-])(?:{'|'.join(patterns)})(?![\w-]|\.\d)", words))
-    named = {mention[0] for mention in mentions}
-    if len(named) != 1 or re.search(r"(?:\bnot|n't|\bno) (?:\w+ )?\W?$", words[: mentions[0].start()][-40:]):
+    longest_first = sorted(filter(_words, labels), key=len, reverse=True)
+    if not longest_first:
         return None
-    return by_words[named.pop()]
+    any_label = "|".join(f"({_pattern(_words(label))})" for label in longest_first)
+    words = _words(text)
+    mentions = list(re.finditer(rf"(?<![\w-])(?<!\d\.)(?:{any_label})(?![\w-]|\.\d)", words))
+    named = {mention.lastindex or 0 for mention in mentions}
+    if len(named) != 1 or _DENIAL.search(words[: mentions[0].start()][-40:]):
+        return None
+    return longest_first[named.pop() - 1]

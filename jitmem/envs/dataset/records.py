@@ -42,7 +42,7 @@ def missing_column(source: object, field: str, column: str, present: Iterable[st
 
 
 def read_file(path: Path, task_column: str) -> list[Record]:
-    """A table's header is the first row that names `task_column`."""
+    """A table's header is the row that names `task_column`."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"{path} is not named .csv, .tsv, .jsonl, .json or .parquet. Save it as one.")
@@ -61,10 +61,14 @@ def _csv_reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -
 def _find_header(path: Path, text: str, task_column: str) -> tuple[int, str]:
     """How many lines stand above the header, and the delimiter."""
     top = list(islice(io.StringIO(text), _MOST_TITLE_LINES))
+    names_by_reading = {}
     for titles, line in enumerate(top):
         for delimiter in _DELIMITERS:
-            if folded(task_column) in map(folded, next(_csv_reader([line], delimiter))):
-                return titles, delimiter
+            names = [folded(cell) for cell in next(_csv_reader([line], delimiter)) if cell.strip()]
+            if folded(task_column) in names:
+                names_by_reading[titles, delimiter] = len(names)
+    if names_by_reading:  # A title may be the word "Task" too, but the header has more beside it.
+        return max(names_by_reading, key=names_by_reading.__getitem__)
     first = next((line for line in top if line.strip()), "")
     present = next(_csv_reader([first], max(_DELIMITERS, key=first.count)))
     raise missing_column(path, "task", task_column, present)

@@ -1,21 +1,19 @@
 """Scoring the executor's answer: as text, as one of the labels, as a number, or by the user's function."""
 
-import asyncio
-import inspect
 import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
-from pathlib import Path
-from typing import Any, Protocol, SupportsFloat
+from functools import partial
+from typing import Protocol, SupportsFloat
 
 from jitmem.envs.dataset.options import Options
 from jitmem.envs.dataset.rows import Row, as_text
-from jitmem.errors import InputError, JitmemError
-from jitmem.support.hashing import sha256
-from jitmem.support.user_code import describe_crash, load_code, names_code
+from jitmem.errors import InputError, Outage
+from jitmem.support.user_calls import call_with_timeout, check_callable
+from jitmem.support.user_code import hash_of_code, load_code, names_code, source_file
 from jitmem.types import Outcome, Task
 
 MAX_LABELS = 1000
@@ -25,6 +23,8 @@ _NUMBER = re.compile(
     r"(?<![\w.])-?(?:\d{1,50}/0{0,9}[1-9]\d{0,49}|(?:\d{1,3}(?:,\d{3}){1,16}(?!\d)|\d{1,50}|(?=\.\d))"
     r"(?:\.\d{1,50})?(?:[eE][-+]?\d{1,3})?)(?!\d)"
 )
+_FLOAT_ERROR = Fraction(1, 10**14)
+"""A program may have saved 0.3 as 0.30000000000000004."""
 _CURRENCY = re.compile(r"\\?[$€£]")
 
 
@@ -130,7 +130,11 @@ class Number(Exact):
         answers = map(Fraction, accepted(task.data["answer"]))
         if number is None:
             return _outcome(False)
-        return _outcome(any(abs(number - answer) <= self._tolerance for answer in answers))
+        return _outcome(any(self._is_close(number, answer) for answer in answers))
+
+    def _is_close(self, number: Fraction, answer: Fraction) -> bool:
+        rounding = 0 if answer.denominator == 1 else abs(answer) * _FLOAT_ERROR
+        return abs(number - answer) <= self._tolerance + rounding
 
 
 class OwnFunction:
@@ -141,34 +145,21 @@ class OwnFunction:
     def __init__(self, reference: str, timeout: float) -> None:
         self._name, self._timeout = f"env.options.score={reference}", timeout
         self._function = load_code("env.options.score", reference)
-        try:
-            inspect.signature(self._function).bind("task", "answer")
-        except (TypeError, ValueError):
-            raise InputError(f"{self._name} must be a function that takes (task, answer).") from None
-        file = getattr(inspect.getmodule(self._function), "__file__", None)
-        self.code_hash = sha256(Path(file)) if file else ""
+        check_callable(self._name, self._function, "task", "answer")
+        file = source_file(reference)
+        self.code_hash = hash_of_code(file) if file else ""
 
     def problem(self, task: Task) -> str | None:
         return None
 
     async def score(self, task: Task, given: str) -> Outcome:
-        try:
-            async with asyncio.timeout(self._timeout):
-                result = await self._call(task, given)
-        except TimeoutError:
-            raise JitmemError(f"{self._name} took over env.options.timeout={self._timeout:g} s.") from None
+        scoring = partial(self._function, task, given)
+        result = await call_with_timeout(scoring, self._name, self._timeout, "env.options.timeout")
         if isinstance(result, Outcome):
             return result
         if not isinstance(result, SupportsFloat) or not math.isfinite(result):
-            raise JitmemError(f"{self._name} returned {result!r:.80}. Return a number, a bool or an Outcome.")
+            raise Outage(f"{self._name} returned {result!r:.80}. Return a number, a bool or an Outcome.")
         return Outcome(float(result), float(result) >= 1)
-
-    async def _call(self, task: Task, given: str) -> Any:
-        try:
-            result = await asyncio.to_thread(self._function, task, given)
-            return await result if inspect.isawaitable(result) else result
-        except (Exception, SystemExit) as error:
-            raise JitmemError(f"{self._name} failed. {describe_crash(error)}") from error
 
 
 def make_scorer(options: Options, rows: Sequence[Row]) -> Scorer:
