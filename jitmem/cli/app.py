@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import jitmem
-from jitmem.cli import bank, calibrate, estimates, grid, results
+from jitmem.cli import bank, calibrate, estimates, grid, hub, results
 from jitmem.cli.reporting import INCOMPLETE, DryRun, Estimating, Settings, reported
 from jitmem.errors import InputError
 from jitmem.hooks import Downloads, Generates, offers
@@ -117,7 +117,15 @@ def evaluate(settings: Settings = None, dry_run: Estimating = False) -> None:
     _run("eval", settings, dry_run)
 
 
-for _command in (grid.grid, calibrate.calibrate, results.compare, results.report, bank.mcp):
+for _command in (
+    grid.grid,
+    calibrate.calibrate,
+    results.compare,
+    results.report,
+    hub.push,
+    hub.pull,
+    bank.mcp,
+):
     app.command()(_command)
 
 

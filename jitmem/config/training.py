@@ -67,9 +67,9 @@ class TrainSettings(Section):
     bank: Annotated[OptionalPath, Operational] = None
     """The pool that `jitmem collect` wrote."""
     steps: NonNegativeInt = 100
-    """GRPO updates. 0 stops after the warm start."""
+    """GRPO steps. 0 stops after the warm start. Raising it extends a finished run."""
     tasks_per_step: PositiveInt = 32
-    """Groups in one update."""
+    """Groups in one step."""
     group_size: int = Field(8, ge=2)
     """Briefings sampled for each task."""
     episodes_per_payload: PositiveInt = 1
@@ -84,7 +84,7 @@ class TrainSettings(Section):
     kl: NonNegativeFloat = 0.001
     """The weight of the k3 KL term in the loss."""
     clip: PositiveFloat = 0.2
-    """The ratio's clip range, on both sides."""
+    """The ratio's clip range. It does nothing with one update in a step: see train.trl.num_iterations."""
     lora_rank: PositiveInt | None = None
     """Train a LoRA adapter of this rank on every linear layer. Unset, all weights train."""
     validation_tasks: NonNegativeInt = 128

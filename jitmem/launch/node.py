@@ -24,6 +24,7 @@ from jitmem.runs.results import EPISODES, SUMMARY
 from jitmem.support.files import read_versioned, write_text
 from jitmem.support.processes import Child, end_all, free_ports, wait_for_all
 from jitmem.support.terminal import log
+from jitmem.train.extension import check_steps
 from jitmem.train.methods import trainable_method
 from jitmem.train.mix import all_configs, part_config
 from jitmem.train.preflight import check_disk, check_driver, check_memory
@@ -77,6 +78,7 @@ class Launch:
         config, launch = self._config, self._config.launch
         processes = self._nodes * len(launch.trainer_gpus)
         check_settings(config, processes)
+        check_steps(self._out, config.train)
         trainable_method(config).check(config, taught=bool(config.teacher.model))
         if self._nodes > 1 and not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
             raise InputError(

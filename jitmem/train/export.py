@@ -1,7 +1,6 @@
 """What a run leaves for use: the finished curator and the best one, as plain models with a model card."""
 
 import json
-import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -10,23 +9,20 @@ from typing import Any
 
 import peft
 import torch
-import yaml
 
-from jitmem.config import flatten
 from jitmem.models.card import TRAINED_MODEL, Card
 from jitmem.models.local.weights import Weights
 from jitmem.runs.setup import Setup
 from jitmem.support.files import write_json, write_text
 from jitmem.train.checkpoints import staged
 from jitmem.train.metrics import Metrics
+from jitmem.train.model_card import MODEL_CARD, History, model_card
 from jitmem.train.ranks import on_first
 
 BEST = "best"
 ADAPTER = "adapter"
 """The folder, inside the export of a LoRA run, that holds the adapter apart from its base."""
 _VALIDATION = "validation.json"
-_PRIVATE = re.compile(r"(token|key|secret|password|url|host)$", re.IGNORECASE)
-"""Names in train.trl whose values do not belong in a model card, which may be published."""
 
 Standing = Mapping[str, float]
 """How a curator did in a validation: its `score`, and its `reward` if the user added terms."""
@@ -122,50 +118,15 @@ class Exporter:
     def _describe(self, folder: Path, step: int, standing: Standing | None) -> None:
         self._base.tokenizer().save_pretrained(folder)
         write_text(
-            folder / "README.md", self._model_card(self.card(step), standing["score"] if standing else None)
+            folder / MODEL_CARD, self._model_card(self.card(step), standing["score"] if standing else None)
         )
         if standing:
             write_json(folder / _VALIDATION, {"step": step, **standing})
         self.card(step).write(folder)
 
     def _model_card(self, card: Card, score: float | None) -> str:
-        config, base = self._setups[0].config, self._base.source
-        header: dict[str, Any] = {"library_name": "transformers", "tags": ["jitmem", "memory-curator"]}
-        if not Path(base).is_dir():
-            header["base_model"] = base
-        recipe = config.train.model_dump(mode="json", exclude={"bank", "mix"})
-        recipe["trl"] = {
-            name: value for name, value in flatten(recipe["trl"]).items() if not _PRIVATE.search(name)
-        }
-        facts = {
-            "base model": Path(base).name if Path(base).is_dir() else base,
-            "benchmarks": list(card.templates),
-            "executor": card.executor,
-            "teacher": config.teacher.model,
-            "GRPO updates": card.step,
-            "notes": card.notes,
-            "settings": flatten(card.settings | {"train": recipe}),
-        }
         validations = self._metrics.rows("validation")
         scores = {row["step"]: row["score"] for row in validations if row["step"] <= card.step}
         if score is not None:
             scores[card.step] = score
-        lines = [
-            f"---\n{yaml.safe_dump(header)}---\n",
-            "# A jitmem curator\n",
-            "It reads a task and retrieved trajectories, and writes a briefing for a frozen executor.",
-            "Use it as `curator.model=hf:FOLDER`. Its prompts are in curator.json.",
-            "The base model's licence applies.\n",
-            # Indented, so that no name can end the block.
-            *(f"    {line}" for line in yaml.safe_dump(facts, sort_keys=False).splitlines()),
-        ]
-        if config.train.lora_rank and card.step:
-            lines.append(
-                f"\nIn 16 bits, load the LoRA adapter (the folder `{ADAPTER}` of a finished run's export). "
-                "Weights that have it merged in keep it whole only in float32."
-            )
-        if scores:
-            lines += ["\nOn held-out training tasks, at temperature 1. This is not a test result.\n"]
-            lines += ["| step | score |", "|---|---|"]
-            lines += [f"| {step} | {mean:.3f} |" for step, mean in scores.items()]
-        return "\n".join(lines) + "\n"
+        return model_card(card, History(self._setups[0].config, self._base.source, scores))

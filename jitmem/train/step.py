@@ -71,6 +71,7 @@ class BriefingStep:
     #    A briefing with no reward is left out of both.
     # 6. Update: one optimiser step on the mean, over all the briefings' tokens, of
     #    -advantage * log-probability + train.kl * KL to the curator that GRPO began with.
+    #    With train.trl.num_iterations, trl/repeating.py makes further ones, on the clipped ratio.
 
     def rollouts(self) -> list[Rollout]:
         return [rollout for share in self._rollouts_by_rank for rollout in share]

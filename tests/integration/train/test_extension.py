@@ -1,5 +1,6 @@
 """Extending a finished run, and stopping and resuming one that makes several updates in a step."""
 
+import json
 import shutil
 from pathlib import Path
 from unittest.mock import Mock
@@ -110,3 +111,23 @@ def test_a_run_that_the_first_release_finished_can_be_extended_but_not_shortened
     assert train(*settings, "train.steps=3").complete
     assert [row["step"] for row in steps("training-finished")] == [1, 2, 3]
     assert same_weights("training-finished/checkpoints/checkpoint-3", "training-finished/model")
+
+
+def test_launch_refuses_fewer_steps_before_it_starts_a_server():
+    unpack()
+    refused = cli("launch", *commands.TRAINING, "out=training-finished", "train.steps=1")
+    assert "has already trained for 2 steps" in refused.output
+    assert not Path("training-finished/logs").exists()
+
+
+def test_a_run_with_an_option_that_is_now_refused_resumes_without_it():
+    unpack()
+    path, settings = Path("training-finished/manifest.json"), [*commands.TRAINING, "out=training-finished"]
+    manifest = json.loads(path.read_text())
+    manifest["settings"] |= {"train.trl.eval_steps": 5, "train.trl.weight_decay": 0.1}
+    path.write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match="eval_steps cannot be set"):
+        train(*settings, "train.trl={eval_steps: 5, weight_decay: 0.1}")
+    with pytest.raises(InputError, match=r"weight_decay: 0\.1 then"):
+        train(*settings)
+    assert train(*settings, "train.trl.weight_decay=0.1").complete

@@ -4,7 +4,9 @@ import importlib
 
 import pytest
 
+from jitmem.models.local.weights import Weights
 from tests.support.helpers import ROOT
+from tests.support.training import steps, train
 
 pytestmark = pytest.mark.slow
 
@@ -49,3 +51,12 @@ def test_the_last_gradient_is_stocks_on_the_scored_briefings(pair, tmp_path, cas
     assert step["loss"] == pytest.approx(first["loss"], abs=1e-5)
     assert (step["kl"] or 0) == pytest.approx(first.get("kl", 0), rel=1e-3)
     assert 0 < step["truncated"] < 1
+
+
+def test_only_the_briefings_that_our_sampler_cut_off_count_as_truncated(recipe, curator, played):
+    changes = "train={steps: 1, validation_tasks: 0, tasks_per_step: 2, group_size: 8}"
+    train(*recipe, VARIANTS / "dapo.yaml", changes, "env.max_steps=1", "out=out")
+    end = Weights.find(str(curator)).tokenizer().eos_token_id
+    cut_off = [sample.tokens[-1] != end for sample in played[0][0]]
+    assert 0 < sum(cut_off) < len(cut_off)
+    assert steps("out")[0]["truncated"] == sum(cut_off) / len(cut_off)
