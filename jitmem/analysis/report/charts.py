@@ -1,10 +1,8 @@
-"""What the report's charts show."""
+"""The charts that compare evaluations."""
 
-import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -61,9 +59,10 @@ def _gains(group: Sequence[ShownRun]) -> Chart:
         if middle is not None:
             link = shown.link({"outcome": "differs"})
             point = Point(100 * middle, 0, gain(middle, low, high), link, 100 * low, 100 * high)
-            series.append(Series(shown.run.name, shown.colour, [point]))
+            series.append(Series(shown.run.name, shown.colour, [point], hollow=low <= 0 <= high))
     baseline = group[0].row["baseline"] if group else ""
-    return intervals(f"Success against {baseline}", series, "points, with paired 95% intervals")
+    caption = "A hollow point's interval reaches across zero, so its difference may be noise."
+    return intervals(f"Success against {baseline}", series, "points, with paired 95% intervals", caption)
 
 
 def _tokens(row: Row) -> float | None:
@@ -96,7 +95,7 @@ def _growth(group: Sequence[ShownRun]) -> Chart:
     caption = (
         "Runs with the same seeds meet the same tasks at each point, so compare the lines with each other."
     )
-    return plot("Success as the bank grows", series, "tasks played", "success %", caption)
+    return plot("Success as the bank grows", series, "tasks played", "success %", caption, whole_x=True)
 
 
 def _success_by_position(shown: ShownRun) -> Series:
@@ -114,40 +113,3 @@ def _success_by_position(shown: ShownRun) -> Series:
             link = shown.link({"from": start, "to": stop})
             points.append(Point((start + stop) / 2, 100 * fmean(inside), tip, link))
     return Series(run.name, shown.colour, points)
-
-
-def _metrics(run: StoredRun) -> Iterator[dict[str, Any]]:
-    path = run.folder / "metrics.jsonl"
-    for line in path.read_text(encoding="utf-8").splitlines() if path.exists() else ():
-        with suppress(ValueError):
-            yield json.loads(line)
-
-
-def _running_mean(points: Sequence[Point], window: int) -> list[Point]:
-    values = [point.y for point in points]
-    return [Point(point.x, fmean(values[max(end - window, 0) : end])) for end, point in enumerate(points, 1)]
-
-
-def training_charts(run: StoredRun) -> list[Chart]:
-    logged = list(_metrics(run))
-
-    def curve(kind: str, name: str, scale: float = 1) -> list[Point]:
-        known = [row for row in logged if row["kind"] == kind and math.isfinite(row.get(name) or 0)]
-        values = [(row["step"], row[name] * scale) for row in known if row.get(name) is not None]
-        return [Point(step, value, f"step {step}: {value:.3g}") for step, value in values]
-
-    rewards = curve("step", "score")
-    window = max(len(rewards) // 12, 1)
-    series = [Series("each step", 0, rewards, dots=len(rewards) == 1, faint=window > 1)]
-    if window > 1:
-        series.append(Series(f"mean of the last {window}", 0, _running_mean(rewards, window), dots=False))
-    series.append(Series("held-out training tasks", 1, curve("validation", "score")))
-    charts = [plot("Reward", [line for line in series if line.points], "step", "score")]
-    for title, name, unit, scale in (
-        ("Tied groups", "tied_groups", "%", 100),
-        ("Briefing length", "payload_tokens", "tokens", 1),
-        ("KL from the starting weights", "kl", "nats a token", 1),
-    ):
-        if points := curve("step", name, scale):
-            charts.append(plot(title, [Series("", 0, points, dots=len(points) == 1)], "step", unit))
-    return [chart for chart in charts if chart.series]

@@ -1,0 +1,91 @@
+"""The charts of a training run, from its metrics.jsonl."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from statistics import fmean
+from typing import Any
+
+from jitmem.analysis.report.drawing import Chart, Point, Series, curves
+from jitmem.analysis.stored import StoredRun
+
+COLOURS = 10
+"""How many the style sheet has."""
+
+_TRAINING, _VALIDATION = 2, 1
+"""The colours of the two kinds of row."""
+_SMOOTHED_OVER = 12
+"""A running mean spans a twelfth of the run."""
+_MOST_DOTS = 30
+
+
+class TrainingLog:
+    """The rows of metrics.jsonl, as curves."""
+
+    def __init__(self, run: StoredRun) -> None:
+        path = run.folder / "metrics.jsonl"
+        self._rows: list[dict[str, Any]] = []
+        for line in path.read_bytes().splitlines() if path.exists() else ():
+            with suppress(ValueError):
+                row = json.loads(line)
+                # A row that names no reward is from when the reward was always the score.
+                self._rows.append({"reward": row.get("score")} | row)
+
+    def curve(self, kind: str, name: str, within: str = "", scale: float = 1) -> list[Point]:
+        """`within` names a field that holds figures by name, such as `terms`."""
+        points = []
+        for row in self._rows:
+            value = (row.get(within) or {} if within else row).get(name)
+            if row["kind"] == kind and value is not None and math.isfinite(value):
+                points.append(Point(row["step"], value * scale))
+        return points
+
+    def names(self, within: str) -> list[str]:
+        return list(dict.fromkeys(name for row in self._rows for name in row.get(within) or ()))
+
+
+def _running_mean(points: Sequence[Point], window: int) -> list[Point]:
+    values = [point.y for point in points]
+    return [Point(point.x, fmean(values[max(end - window, 0) : end])) for end, point in enumerate(points, 1)]
+
+
+def _line(name: str, colour: int, points: Sequence[Point]) -> Series:
+    return Series(name, colour, points, dots=len(points) <= _MOST_DOTS)
+
+
+def _with_validation(log: TrainingLog, name: str, within: str = "") -> list[Series]:
+    steps = log.curve("step", name, within)
+    window = len(steps) // _SMOOTHED_OVER
+    if window > 1:
+        series = [
+            Series("each step", _TRAINING, steps, dots=False, faint=True),
+            Series(f"mean of the last {window}", _TRAINING, _running_mean(steps, window), dots=False),
+        ]
+    else:
+        series = [_line("each step", _TRAINING, steps)]
+    series.append(_line("validation", _VALIDATION, log.curve("validation", name, within)))
+    return [line for line in series if line.points]
+
+
+def _charts(log: TrainingLog) -> Iterator[Chart]:
+    yield curves("Reward", _with_validation(log, "reward"), "reward")
+    if any(log.curve(kind, "reward") != log.curve(kind, "score") for kind in ("step", "validation")):
+        yield curves("The benchmark's score", _with_validation(log, "score"), "score")
+    terms = [
+        _line(name, (_TRAINING + number) % COLOURS, log.curve("step", name, "terms"))
+        for number, name in enumerate(log.names("terms"))
+    ]
+    yield curves("Terms of the reward", terms, "mean at each step")
+    yield curves("Briefing length", _with_validation(log, "payload_tokens"), "tokens")
+    tied = _line("", _TRAINING, log.curve("step", "tied_groups", scale=100))
+    yield curves("Tied groups", [tied], "% of groups", "A group whose rewards are all equal teaches nothing.")
+    yield curves(
+        "KL from the starting weights", [_line("", _TRAINING, log.curve("step", "kl"))], "nats a token"
+    )
+    for name in log.names("metrics"):
+        yield curves(f"Metric: {name}", _with_validation(log, name, "metrics"), "mean")
+
+
+def training_charts(log: TrainingLog) -> list[Chart]:
+    return [chart for chart in _charts(log) if chart.readings]
