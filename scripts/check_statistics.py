@@ -167,6 +167,8 @@ if __name__ == "__main__":
             about = (
                 f"{curators} training seeds{' on both sides' if both else ''}, {tasks} tasks, effect {effect}"
             )
-            print(about, {name: round(value, 3) for name, value in found.items()})
+            half = found.pop("half-width")
+            shares = ", ".join(f"{name} {share:.1%}" for name, share in found.items())
+            print(f"{about}: {shares}; ours is ±{half:.1f} points")
     for executor in EXECUTORS:
         print(executor, {name: round(value, 3) for name, value in choices(executor, repeats // 5).items()})

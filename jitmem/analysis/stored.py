@@ -81,7 +81,7 @@ class StoredRun:
         """What was played: in a grid by the name that it has there, and otherwise with its split."""
         if name := self.cell.get("group", "").partition(", ")[0]:
             return str(name)
-        names = sorted({benchmark for benchmark, _, _ in self.tasks}) or [self.settings.get("env.name")]
+        names = sorted({benchmark for benchmark, _, _ in self.tasks}) or [self.settings.get("env.name", "")]
         variants = {variant for _, variant, _ in self.tasks}
         words = [*names, *(variants if len(variants) == 1 else ()), self.settings.get("env.split")]
         return " ".join(dict.fromkeys(filter(None, words)))

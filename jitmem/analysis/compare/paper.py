@@ -40,7 +40,7 @@ def _columns(rows: Sequence[Row]) -> list[_Column]:
         by_place.setdefault(place, {})[row["method"]] = row
     executors, benchmarks = ([row[key] for row in rows] for key in ("executor", "benchmark"))
     scored = {row["benchmark"] for row in rows if _has_partial_credit(row)}
-    columns = []
+    columns: list[tuple[tuple[int, int, int], _Column]] = []
     for (executor, benchmark, group), members in by_place.items():
         is_repeated = sum(place[:2] == (executor, benchmark) for place in by_place) > 1
         header = f"{benchmark} ({group})" if is_repeated and group else benchmark
