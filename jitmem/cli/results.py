@@ -14,6 +14,16 @@ Runs = Annotated[list[Path], typer.Argument(help="Run folders, or folders of run
 Baseline = Annotated[
     str | None, typer.Option(help="A run's name. Unset, it is the grid's, or the first run.")
 ]
+PoolSeeds = Annotated[
+    bool, typer.Option("--pool-seeds", help="One row for runs that differ only in their training seed.")
+]
+PoolRuns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=RUN,RUN", help="Pool these runs as training seeds. It may be repeated."),
+]
+Regroup = Annotated[
+    bool, typer.Option("--regroup", help="Group runs by benchmark and executor, as --format paper does.")
+]
 
 
 def compare(
@@ -26,16 +36,9 @@ def compare(
         ),
     ] = None,
     output: Annotated[Path | None, typer.Option(help="Write to this file, and not to the terminal.")] = None,
-    pool_seeds: Annotated[
-        bool, typer.Option("--pool-seeds", help="One row for runs that differ only in their training seed.")
-    ] = False,
-    pool_runs: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=RUN,RUN", help="Pool these runs as training seeds. It may be repeated."),
-    ] = None,
-    regroup: Annotated[
-        bool, typer.Option("--regroup", help="Group runs by benchmark and executor, as --format paper does.")
-    ] = False,
+    pool_seeds: PoolSeeds = False,
+    pool_runs: PoolRuns = None,
+    regroup: Regroup = False,
 ) -> None:
     """Compare runs: means, paired differences with 95% intervals, tokens and dollars."""
     with reported():
@@ -72,13 +75,22 @@ def report(
     runs: Runs,
     output: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
     baseline: Baseline = None,
+    pool_seeds: PoolSeeds = False,
+    pool_runs: PoolRuns = None,
+    regroup: Regroup = False,
 ) -> None:
-    """Write one HTML file with the comparison, charts, training curves and every episode."""
+    """Write one HTML file with the comparison, every episode, and what a training run taught its curator."""
     with reported():
         from jitmem.analysis.report.page import build_page
         from jitmem.cli.tables import say
 
-        page, complete = build_page([run.expanduser() for run in runs], baseline)
+        page, complete = build_page(
+            [run.expanduser() for run in runs],
+            baseline,
+            pool_seeds=pool_seeds,
+            pool_runs=_named_runs(pool_runs or []),
+            regroup=regroup,
+        )
         _save(output, page)
         say(f"The report is {output}" + ("" if complete else ". It holds INCOMPLETE runs."))
         if not complete:

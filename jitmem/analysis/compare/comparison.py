@@ -186,6 +186,14 @@ def compare(
         raise InputError(
             "There is no evaluation to compare. For a training run's curves, use `jitmem report`."
         )
+    groups = arranged(groups, baseline, pool_seeds=pool_seeds, pool_runs=pool_runs, regroup=regroup)
+    return Comparison(groups, pool_seeds=pool_seeds, pool_runs=pool_runs)
+
+
+def arranged(
+    groups: list[Group], baseline: str | None, *, pool_seeds: bool, pool_runs: NamedRuns | None, regroup: bool
+) -> list[Group]:
+    """The groups as `compare`'s options ask for them, each with its baseline first."""
     if regroup:
         groups = by_benchmark_and_executor(groups)
     check_names(groups, pool_runs or {})
@@ -195,4 +203,4 @@ def compare(
         choose_baseline(
             groups, baseline, [run for row in rows if row.name == baseline for run in runs_of(row)]
         )
-    return Comparison(groups, pool_seeds=pool_seeds, pool_runs=pool_runs)
+    return groups

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from jitmem.analysis.report.charts import ShownRun, judged, right_verdict
+from jitmem.analysis.report.charts import judged, right_verdict
 from jitmem.analysis.report.memories import Memories, open_bank
 from jitmem.analysis.report.packing import PackedList
+from jitmem.analysis.report.shown import ShownRun
 from jitmem.analysis.stored import task_key
 from jitmem.memory.bank import Bank
 from jitmem.runs.replies import EpisodeReplies
@@ -22,9 +23,9 @@ class Episodes:
         self._index: list[list[Any]] = []
         self._details, self._memories = PackedList(), memories
 
-    def add(self, shown: ShownRun, baseline: int) -> None:
+    def add(self, shown: ShownRun, group: str, baseline: int) -> None:
         run = shown.run
-        self._runs.append({"name": run.name, "group": shown.row["group"], "baseline": baseline})
+        self._runs.append({"name": run.name, "group": group, "baseline": baseline})
         with ExitStack() as stack:
             banks: dict[int, Bank | None] = {}
             for row in run.episodes():

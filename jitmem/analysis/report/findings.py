@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from jitmem.analysis.compare.figures import paired_figures
 from jitmem.analysis.compare.tables import Row, figure, gain
-from jitmem.analysis.report.charts import ShownRun
 from jitmem.analysis.report.curves import TrainingLog
+from jitmem.analysis.report.shown import ShownRow
 
 _ROUNDING = 1e-9
 
@@ -14,7 +14,7 @@ def _difference(row: Row) -> tuple[float, float, float]:
     return row["success_difference"], row["success_difference_low"], row["success_difference_high"]
 
 
-def _success(shown: ShownRun) -> float:
+def _success(shown: ShownRow) -> float:
     return float(shown.row["success_rate"])
 
 
@@ -22,45 +22,45 @@ def _listed(names: Sequence[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
-def best_runs(group: Sequence[ShownRun]) -> list[ShownRun]:
+def best_rows(group: Sequence[ShownRow]) -> list[ShownRow]:
     """Those with the highest success, where there are complete runs to choose between."""
-    complete = [shown for shown in group if shown.run.complete]
+    complete = [shown for shown in group if shown.compared.complete]
     if len(complete) < 2:
         return []
     highest = max(map(_success, complete))
     return [shown for shown in complete if highest - _success(shown) < _ROUNDING]
 
 
-def _who_leads(group: Sequence[ShownRun]) -> Iterator[str]:
-    best = best_runs(group)
+def _who_leads(group: Sequence[ShownRow]) -> Iterator[str]:
+    best = best_rows(group)
     if not best:
         return
-    names, rate = _listed([shown.run.name for shown in best]), figure(_success(best[0]))
+    names, rate = _listed([shown.name for shown in best]), figure(_success(best[0]))
     if len(best) > 1:
         yield f"{names} tie for the highest success, {rate}%."
         return
-    second = max((shown for shown in group if shown.run.complete and shown is not best[0]), key=_success)
+    second = max((shown for shown in group if shown.compared.complete and shown is not best[0]), key=_success)
     sentence = f"{names} has the highest success, {rate}%."
-    middle, low, high = _difference(paired_figures(best[0].run, second.run))
+    middle, low, high = _difference(paired_figures(best[0].compared, second.compared))
     if middle is not None:
         meaning = "The 95% interval is above zero." if low > 0 else "That lead may be noise."
-        sentence += f" It leads {second.run.name} by {gain(middle, low, high)} points. {meaning}"
+        sentence += f" It leads {second.name} by {gain(middle, low, high)} points. {meaning}"
     yield sentence
 
 
-def _against_baseline(group: Sequence[ShownRun]) -> Iterator[str]:
+def _against_baseline(group: Sequence[ShownRow]) -> Iterator[str]:
     better, worse, unclear = [], [], []
     for shown in group:
         middle, low, high = _difference(shown.row)
         if middle is None:
             continue
         if low > 0:
-            better.append(shown.run.name)
+            better.append(shown.name)
         elif high < 0:
-            worse.append(shown.run.name)
+            worse.append(shown.name)
         else:
-            unclear.append(shown.run.name)
-    baseline = group[0].run.name
+            unclear.append(shown.name)
+    baseline = group[0].name
     if better:
         yield f"Better than {baseline}, with a 95% interval above zero: {_listed(better)}."
     if worse:
@@ -72,7 +72,7 @@ def _against_baseline(group: Sequence[ShownRun]) -> Iterator[str]:
         )
 
 
-def comparison_findings(group: Sequence[ShownRun]) -> list[str]:
+def comparison_findings(group: Sequence[ShownRow]) -> list[str]:
     return [*_who_leads(group), *_against_baseline(group)] if group else []
 
 

@@ -3,22 +3,24 @@
 import base64
 import hashlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 
-from jitmem.analysis.compare.comparison import Comparison
+from jitmem.analysis.compare.comparison import Comparison, arranged
+from jitmem.analysis.compare.pooling import NamedRuns, pooled, runs_of
 from jitmem.analysis.compare.tables import TableSection, sections
 from jitmem.analysis.report import drawing
-from jitmem.analysis.report.charts import ShownRun, comparison_charts, confusion
+from jitmem.analysis.report.charts import comparison_charts, confusion
 from jitmem.analysis.report.curves import COLOURS, TrainingLog, training_charts
 from jitmem.analysis.report.episodes import Episodes
-from jitmem.analysis.report.findings import best_runs, comparison_findings, training_findings
+from jitmem.analysis.report.findings import best_rows, comparison_findings, training_findings
 from jitmem.analysis.report.memories import Memories
 from jitmem.analysis.report.packing import CHUNK, finite
 from jitmem.analysis.report.rollouts import TrainingRollouts
+from jitmem.analysis.report.shown import ShownRow, ShownRun
 from jitmem.analysis.stored import Group, StoredRun, find_runs
 from jitmem.errors import InputError
 from jitmem.support.files import storable
@@ -43,13 +45,14 @@ _SCRIPTS = (
 class ShownGroup:
     """A section of the comparison, and what the report adds to its tables."""
 
-    def __init__(self, section: TableSection, runs: Sequence[ShownRun]) -> None:
-        self.section, self.runs = section, runs
-        self.by_folder: Mapping[str, ShownRun] = {shown.row["folder"]: shown for shown in runs}
-        self.best = [shown.number for shown in best_runs(runs)]
-        self.findings = comparison_findings(runs)
-        self.charts = comparison_charts(runs)
-        self.judges = [(shown, counts) for shown in runs if (counts := confusion(shown.run))]
+    def __init__(self, section: TableSection, rows: Sequence[ShownRow]) -> None:
+        self.section = section
+        self.by_name = {shown.name: shown for shown in rows}
+        self.runs = [member for shown in rows for member in shown.runs]
+        self.best = [shown.name for shown in best_rows(rows)]
+        self.findings = comparison_findings(rows)
+        self.charts = comparison_charts(rows)
+        self.judges = [(shown, counts) for shown in self.runs if (counts := confusion(shown.run))]
 
 
 @dataclass(frozen=True)
@@ -62,16 +65,19 @@ class ShownTraining:
     rollouts: TrainingRollouts
 
 
-def _shown_groups(groups: Sequence[Group], comparison: Comparison) -> Iterator[ShownGroup]:
-    """A section that averages several groups has no runs of its own."""
-    rows = {(row["group"], row["folder"]): row for row in comparison.rows}
-    waiting, numbers = {group.name: group.runs for group in groups}, itertools.count()
-    for section in sections(comparison.rows):
-        runs = [
-            ShownRun(run, rows[section.name, str(run.folder)], next(numbers), place % COLOURS)
-            for place, run in enumerate(waiting.pop(section.name, ()))
-        ]
-        yield ShownGroup(section, runs)
+def _shown_groups(groups: Sequence[Group], pool_seeds: bool, pool_runs: NamedRuns) -> Iterator[ShownGroup]:
+    rows = Comparison(groups, pool_seeds=pool_seeds, pool_runs=pool_runs).rows
+    tables, numbers = sections(rows), itertools.count()
+    for group in groups:
+        section, shown = next(tables), []
+        members = pooled(group, pool_runs, automatic=pool_seeds)
+        for place, (compared, row) in enumerate(zip(members, section.rows, strict=True)):
+            runs = [ShownRun(run, next(numbers), place % COLOURS) for run in runs_of(compared)]
+            shown.append(ShownRow(compared, row, runs))
+        yield ShownGroup(section, shown)
+    # The sections that are left average several groups, and have no runs of their own.
+    for section in tables:
+        yield ShownGroup(section, [])
 
 
 def _shown_training(run: StoredRun, memories: Memories) -> ShownTraining:
@@ -88,7 +94,7 @@ def _render(groups: Sequence[ShownGroup], trainings: Sequence[ShownTraining], me
     episodes = Episodes(memories)
     for group in groups:
         for shown in group.runs:
-            episodes.add(shown, baseline=group.runs[0].number)
+            episodes.add(shown, group.section.name, baseline=group.runs[0].number)
     data = episodes.data() | {"chunk": CHUNK, "trainings": [shown.rollouts.data() for shown in trainings]}
     chunks = episodes.chunks() | memories.chunks()
     for number, training in enumerate(trainings, 1):
@@ -114,16 +120,23 @@ def _render(groups: Sequence[ShownGroup], trainings: Sequence[ShownTraining], me
     )
 
 
-def build_page(paths: Sequence[Path], baseline: str | None = None) -> tuple[str, bool]:
+def build_page(
+    paths: Sequence[Path],
+    baseline: str | None = None,
+    *,
+    pool_seeds: bool = False,
+    pool_runs: NamedRuns | None = None,
+    regroup: bool = False,
+) -> tuple[str, bool]:
     """The page, and whether all its runs are complete."""
-    found = find_runs(paths, baseline)
+    found = find_runs(paths, None)
     runs = [run for group in found.groups for run in group.runs]
     if (count := sum(run.summary.get("scored", 0) for run in runs)) > MAX_EPISODES:
         raise InputError(
             f"These runs hold {count:,} episodes, and a report takes {MAX_EPISODES:,}. Name fewer."
         )
-    comparison, memories = Comparison(found.groups), Memories()
-    groups = list(_shown_groups(found.groups, comparison))
+    compared = arranged(found.groups, baseline, pool_seeds=pool_seeds, pool_runs=pool_runs, regroup=regroup)
+    groups, memories = list(_shown_groups(compared, pool_seeds, pool_runs or {})), Memories()
     trainings = [_shown_training(run, memories) for run in found.trainings]
-    complete = comparison.complete and all(run.complete for run in found.trainings)
+    complete = all(run.complete for run in [*runs, *found.trainings])
     return storable(_render(groups, trainings, memories)), complete

@@ -20,7 +20,7 @@ from jitmem.analysis.report.page import build_page
 from jitmem.memory.bank import Bank, Record
 from tests.support.helpers import cli, experience
 from tests.support.rollouts import rollout, store_training
-from tests.support.stored import store
+from tests.support.stored import curator_from_seed, store
 
 
 def page_of(*runs):
@@ -52,6 +52,17 @@ def test_it_says_which_run_is_best_and_what_may_be_noise():
 def test_a_tie_has_no_winner():
     store("one", [{0}], "memory.method=none"), store("other", [{1}], "memory.method=none")
     assert findings(page_of("one", "other"))[0] == "one and other tie for the highest success, 25.0%."
+
+
+def test_pooled_training_seeds_are_one_row_that_leads_to_each_run():
+    store("none", [set()], "memory.method=none")
+    for seed, wins in enumerate([{0}, {0, 1, 2}]):
+        store(f"ours-seed{seed}", [wins], curator_from_seed(seed), metrics={0: {"clicks": 10.0 * seed}})
+    assert cli("report", "none", "ours-seed0", "ours-seed1", "--pool-seeds").exit_code == 0
+    page = Path("report.html").read_text()
+    assert findings(page)[0].startswith("ours has the highest success, 50.0%.")
+    assert '<a href="#run=2">ours-seed1</a>' in page
+    assert ">clicks</td>" in page
 
 
 def test_a_long_training_keeps_evenly_spaced_steps_and_says_so(monkeypatch):
