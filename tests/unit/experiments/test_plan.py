@@ -1,7 +1,12 @@
 """From the shipped grids and overrides to cells."""
 
+import re
+
 import pytest
 
+from jitmem.config import flatten
+from jitmem.errors import InputError
+from jitmem.experiments.grid.cells import pools_of, trainings_of
 from jitmem.experiments.grid.plan import plan
 from jitmem.experiments.grid.spec import Grid
 from tests.support.helpers import ROOT
@@ -78,3 +83,70 @@ def test_a_variant_with_another_provider_inherits_no_address():
     assert curators["trained"].base_url is None
     assert curators["executor-as-curator"].model == "openai:gpt-5.4"
     assert curators["executor-as-curator"].base_url is None
+
+
+TRAINING = {
+    "env.limit": 5,
+    "grid": {
+        "executors": {"a": {"executor.model": "vllm:a"}, "b": {"executor.model": "vllm:b"}},
+        "pools": {"p": {}},
+        "curators": {
+            "grpo": {"pool": "p", "seeds": [3, 4]},
+            "short": {"like": "grpo", "against": "a", "train.reward.payload_tokens": -0.01},
+        },
+        "variants": {"plain": {"curator.model": "trained:grpo"}, "short": {"curator.model": "Trained:Short"}},
+    },
+}
+
+
+def test_a_curator_is_trained_for_each_seed_and_executor_unless_it_names_one():
+    planned = list(cells(TRAINING).values())
+    trainings = {training.job.name: training.job.config for training in trainings_of(planned)}
+    groups = ["a/curators/grpo", "a/curators/short", "b/curators/grpo"]
+    assert list(trainings) == [f"alfworld/{group}@seed{seed}" for group in groups for seed in (3, 4)]
+    assert [pool.name for pool in pools_of(planned)] == ["alfworld/a/pools/p", "alfworld/b/pools/p"]
+    short = trainings["alfworld/a/curators/short@seed4"]
+    assert (short.train.seed, short.train.reward.payload_tokens, short.env.limit) == (4, -0.01, None)
+    assert planned[-1].job.name == "alfworld/b/short@seed4"
+    assert planned[-1].job.config.curator.model == f"hf:{short.out}"
+    assert planned[-1].job.config.seeds == [0, 1, 2]
+
+
+def test_a_variant_with_no_curator_trains_none_even_if_the_top_level_names_one():
+    planned = cells(TRAINING, "curator.model=trained:grpo", "grid.variants.none.memory.method=none")
+    assert planned["alfworld/a/none"].training is None
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("grid.variants.plain.curator.model=trained:other", "There is no curator other"),
+        ("grid.curators.grpo.against=c", "not among this grid's"),
+        ("grid.curators.grpo.against=[a, b]", "one executor at most"),
+        ("grid.curators.grpo.like=short", "leads back"),
+        ("grid.curators.grpo.executor.model=vllm:c", "name that under `against`"),
+        ("grid.curators.grpo.curator.model=trained:short", "cannot start from another curator"),
+        ("grid.curators.grpo.seeds=[1, 1]", "each seed once"),
+        ("grid.variants.curators={}", "Rename that variant"),
+        ("executor.model=vllm:b", "Choose the cells with --only"),
+    ],
+)
+def test_a_mistake_about_a_curator_is_named(mistake, message):
+    with pytest.raises(InputError, match=message):
+        cells(TRAINING, mistake)
+
+
+@pytest.mark.parametrize("key", ["env.name", "agent.function"])
+def test_code_that_differs_in_its_file_or_its_letter_case_gets_a_folder_of_its_own(key):
+    references = ["a/My.py:Run", "../b/My.py:Run", "a/my.py:Run", "a/My.py:run", "my.module:Run"]
+    planned = [cells(MAIN, "executor.model=vllm:m", f"{key}={code}", only=["none"]) for code in references]
+    names = [name for each in planned for name in each]
+    assert len(set(names)) == len(names)
+    assert all(re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+/none", name) for name in names)
+    for code, each in zip(references, planned, strict=True):
+        assert {flatten(cell.job.config.model_dump())[key] for cell in each.values()} == {code}
+
+
+def test_an_agent_replaces_the_executors_and_shows_none_of_their_published_figures():
+    planned = cells(MAIN, "agent.command=./run --fast", only=["none", "alfworld"])
+    assert [cell.label["published"] for cell in planned.values()] == [None]

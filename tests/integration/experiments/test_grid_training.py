@@ -1,0 +1,88 @@
+"""Grids that train their curators."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import jitmem
+from jitmem.errors import InputError
+from tests.support.helpers import ROOT
+from tests.support.training import same_weights, steps
+
+GROUP = "alfworld/searcher"
+
+
+@pytest.fixture
+def training(games, curator):
+    return {
+        "out": "out",
+        "env": {"data": games, "max_steps": 12, "limit": 2},
+        "seeds": [0],
+        "executor.model": "scripted:searcher",
+        "curator": {"model": f"hf:{curator}", "max_tokens": 3, "device": "cpu"},
+        "prompts": ROOT / "jitmem/prompts/tiny",
+        "train": {"steps": 2, "tasks_per_step": 2, "group_size": 4, "warmup_steps": 0, "validation_tasks": 0},
+        "grid": {
+            "pools": {"small": {"env.limit": 12}},
+            "curators": {"grpo": {"pool": "small", "seeds": [0, 1], "train.learning_rate": 1e-2}},
+            "variants": {
+                "untrained": {"pool": "small"},
+                "trained": {"like": "untrained", "curator.model": "trained:grpo"},
+                "trained-k1": {"like": "trained", "memory.k": 1},
+            },
+        },
+    }
+
+
+def tokens(run):
+    overhead = json.loads((run.out / "overhead.json").read_text())
+    usage = [*run.summary["usage"].values(), *overhead.values()]
+    return sum(used["input_tokens"] + used["output_tokens"] for used in usage)
+
+
+@pytest.mark.slow
+def test_a_grid_trains_each_curator_once_within_its_budget_resumes_and_evaluates(training):
+    first, second = (f"{GROUP}/curators/grpo@seed{seed}" for seed in (0, 1))
+    only_first = jitmem.grid(training, "grid.curators.grpo.seeds=0", "out=first", only="trained")
+    budget = tokens(only_first.runs[f"{GROUP}/pools/small"]) + tokens(only_first.runs[first]) + 300
+
+    stopped = jitmem.grid(training, f"budget_tokens={budget}")
+    assert not stopped.complete
+    assert stopped.runs[first].complete
+    assert stopped.runs[second].summary["step"] == 1
+    assert f"budget_tokens={budget} is spent" in stopped.errors[0]
+    assert not list(Path("out", GROUP).glob("*/episodes.jsonl"))
+    assert len(steps(jitmem.grid(training, f"budget_tokens={budget}").out / second)) == 1
+
+    written = Path("out", first, "metrics.jsonl").read_text()
+    done = jitmem.grid(training)
+    assert done.complete
+    assert Path("out", first, "metrics.jsonl").read_text() == written
+    assert [name for name in done.runs if "/pools/" in name] == [f"{GROUP}/pools/small"]
+    assert same_weights(f"out/{first}/model", f"first/{first}/model")
+    assert not same_weights(f"out/{first}/model", f"out/{second}/model")
+    for variant in ("trained", "trained-k1"):
+        manifest = json.loads(Path("out", GROUP, f"{variant}@seed1/manifest.json").read_text())
+        assert manifest["settings"]["curator.model"] == f"hf:out/{second}"
+
+    with pytest.raises(InputError, match=r"train\.learning_rate"):
+        jitmem.grid(training, "grid.curators.grpo.train.learning_rate=0.5")
+    with pytest.raises(InputError, match="more training would change it"):
+        jitmem.grid(training, "train.steps=3")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("grid.curators.grpo.pool=null", "Give this curator a `pool`"),
+        ("grid.curators.grpo.memory.method=rag", "Only these have a curator to train"),
+        ("grid.curators.grpo.curator.model=hf:runs/missing", "There is no folder"),
+        ("grid.variants.trained.prompts=nowhere", "There is no folder nowhere"),
+    ],
+)
+def test_a_mistake_about_a_training_is_found_before_the_pool_is_collected(training, mistake, message):
+    with pytest.raises(InputError, match=message):
+        jitmem.grid(training, mistake)
+    assert not Path("out").exists()
