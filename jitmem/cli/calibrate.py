@@ -25,7 +25,7 @@ async def _calibrate(config: "jitmem.Config", dry_run: bool) -> None:
 
     async with open_scheduler(config) as scheduler:
         calibration = Calibration(config, scheduler)
-        _show_plan(calibration, config.env.max_steps)
+        _show_plan(calibration, config)
         if dry_run:
             await show_calibration_cost(calibration, config)
         else:
@@ -33,15 +33,17 @@ async def _calibrate(config: "jitmem.Config", dry_run: bool) -> None:
             say(f"Next: jitmem eval {calibration.out / SETTINGS_FILE} out=FOLDER")
 
 
-def _show_plan(calibration: "Calibration", steps: int) -> None:
+def _show_plan(calibration: "Calibration", config: "jitmem.Config") -> None:
     from jitmem.cli.tables import say
 
     sizes = calibration.sizes()
+    has_agent = config.agent.function or config.agent.command
+    playing = "one call to your agent" if has_agent else f"up to {config.env.max_steps} executor calls"
     say(f"Settings to try: {', '.join(calibration.candidates)}.")
     say(
         f"Tasks: {sizes['pool']} for the bank, up to {sizes['selection']} for the race, and up to "
-        f"{sizes['fresh']} fresh ones. That is at most {sizes['most_episodes']:,} episodes, each of up to "
-        f"{steps} executor calls and a curator call."
+        f"{sizes['fresh']} fresh ones. That is at most {sizes['most_episodes']:,} episodes, each of "
+        f"{playing} and a curator call."
     )
 
 

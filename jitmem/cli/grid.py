@@ -22,7 +22,7 @@ def grid(
     with reported():
         from jitmem.cli.tables import say
         from jitmem.experiments.grid.plan import plan, retirement_notices
-        from jitmem.experiments.grid.running import run_grid
+        from jitmem.experiments.grid.running import TABLE, run_grid
         from jitmem.experiments.grid.spec import Grid
 
         spec = Grid(settings or ())
@@ -35,7 +35,7 @@ def grid(
         print(outcome.comparison.render())
         for problem in outcome.errors:
             say(f"Error: {problem}")
-        say(f"Results are in {spec.out}. See also: jitmem report {spec.out}")
+        say(f"Results are in {spec.out}, with the LaTeX in {TABLE}. See also: jitmem report {spec.out}")
         if not outcome.complete:
             say("INCOMPLETE: run the same command again to resume.")
             raise typer.Exit(INCOMPLETE)

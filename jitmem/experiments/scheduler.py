@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
 
 from jitmem.config import Config
@@ -12,7 +13,7 @@ from jitmem.eval.run import Run
 from jitmem.eval.turns import Never, Turns
 from jitmem.experiments.timetable import RunTurns, Timetable, Workload
 from jitmem.models.swapping import LoadedEngines
-from jitmem.runs.resolve import resolve
+from jitmem.runs.resolve import resolve, with_passed_agent
 from jitmem.runs.resources import Resources
 from jitmem.runs.results import Result
 from jitmem.runs.setup import ROLES, PassedObjects, Setup
@@ -64,11 +65,13 @@ class Scheduler:
     def resolved(self, job: Job) -> Config:
         with naming(job.name):
             benchmark = job.passed.benchmark or self.resources.benchmark(job.config)
-            return resolve(job.config, job.command, benchmark, job.passed.method)
+            config = with_passed_agent(job.config, job.passed.agent)
+            return resolve(config, job.command, benchmark, job.passed.method)
 
     def expect(self, jobs: Sequence[Job]) -> None:
         """Call this before `prepare`, since the strictest limit that any job sets holds for all."""
-        for config in map(self.resolved, jobs):
+        for config in sorted(map(self.resolved, jobs), key=attrgetter("agent.concurrency")):
+            self.resources.agent_limits(config)  # The first to ask sets an agent's limit.
             self.resources.shared_models.expect(getattr(config, role) for role in ROLES)
 
     async def prepare(self, job: Job) -> Run:

@@ -9,6 +9,7 @@ from jitmem.experiments.grid.spec import Grid
 from jitmem.memory.methods import MethodFactory, Rewrite, Scorer
 from jitmem.runs.setup import PassedObjects
 from jitmem.support.aio import run_sync
+from jitmem.support.user_calls import on_callers_loop
 from jitmem.types import Agent, Benchmark, ChatModel, Retriever, Reward, Role
 
 
@@ -29,7 +30,9 @@ async def agrid(
     """
     passed = PassedObjects(benchmark, method, models, retriever, rewrite, agent=agent, reward=reward)
     spec = Grid(sources, passed)
-    return await run_grid(spec, plan(spec, [only] if isinstance(only, str) else list(only)))
+    cells = plan(spec, [only] if isinstance(only, str) else list(only))
+    with on_callers_loop():
+        return await run_grid(spec, cells)
 
 
 def grid(

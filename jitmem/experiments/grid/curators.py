@@ -2,15 +2,14 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 
 from jitmem.analysis.stored import StoredRun
-from jitmem.config import ModelSettings
 from jitmem.errors import InputError
 from jitmem.experiments.grid.cells import Cell, Training, trainings_of
 from jitmem.experiments.scheduler import Job, Scheduler, naming
-from jitmem.models.card import read_card
 from jitmem.models.spending import Cost
 from jitmem.runs.results import Result
 from jitmem.support.aio import in_thread_to_the_end
@@ -43,9 +42,11 @@ class Curators:
                     await self._check_unfinished(training)
 
     def _is_finished(self, job: Job) -> bool:
+        from jitmem.train.extension import is_finished
+
         config = self._scheduler.resolved(job)
-        card = read_card(ModelSettings(model=f"hf:{config.out}"), download=False)
-        return card is not None and card.step == config.train.steps
+        assert config.out
+        return is_finished(config.out, config.train)
 
     async def _check_unfinished(self, training: Training) -> None:
         from jitmem.train.inspection import check_training
@@ -94,7 +95,9 @@ class Curators:
         from jitmem.train.run import train
 
         stop = Stop(job.config.train.max_hours)
-        running = asyncio.ensure_future(in_thread_to_the_end(partial(train, job.config, job.passed, stop)))
+        # The context tells which event loop the caller's async functions belong to.
+        training = partial(copy_context().run, train, job.config, job.passed, stop)
+        running = asyncio.ensure_future(in_thread_to_the_end(training))
         try:
             self.results[job.name] = await asyncio.shield(running)
         finally:

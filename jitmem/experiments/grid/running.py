@@ -18,8 +18,10 @@ from jitmem.experiments.grid.spec import Grid
 from jitmem.experiments.scheduler import Job, Scheduler, naming, open_scheduler, without_pool
 from jitmem.runs.manifest import RUN_FORMAT
 from jitmem.runs.results import Result
-from jitmem.support.files import write_json
+from jitmem.support.files import write_json, write_text
 from jitmem.support.terminal import log
+
+TABLE = "table.tex"
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ async def run_grid(grid: Grid, cells: Sequence[Cell]) -> GridResult:
     for cell in cells:
         if cell.label["published"] and _write_label(cell) is None:
             log.warning("%s: published figures are left out, since another model answered.", cell.job.name)
-    comparison = Comparison(grouped([StoredRun(grid.out / cell.job.name) for cell in cells]))
+    groups = grouped([StoredRun(grid.out / cell.job.name) for cell in cells])
+    comparison = Comparison(groups, pool_seeds=any(cell.training for cell in cells))
+    write_text(grid.out / TABLE, comparison.render("paper"))
     return GridResult(grid.out, comparison, stages.results | stages.curators.results, stages.errors())
 
 

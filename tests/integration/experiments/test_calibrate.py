@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import jitmem
+from tests.support import quiz
 from tests.support.helpers import cli, rows
 from tests.support.server import completion, prompt_of, role_of
 
@@ -110,3 +111,22 @@ def test_calibrate_stays_off_the_test_split(shopping, server, choice):
     assert done.exit_code == 2
     assert "test split" in done.output
     assert not server.requests
+
+
+def test_a_task_whose_simulated_user_was_refused_is_left_out_for_every_setting(server):
+    def script(body):
+        prompt = prompt_of(body)
+        is_spoiled = re.search(r"Your task: question \d*[05]\b", prompt) and "earlier tasks" in prompt
+        action = "spoil" if is_spoiled else "yes"
+        return None if role_of(body) == "check" else completion(f"<action>{action}</action>")
+
+    server.script = script
+    models = ["executor.model=vllm:m", f"executor.base_url={server.url}"]
+    sizes = "calibrate={k: 1, pool_tasks: 2, selection_tasks: 12, fresh_tasks: 4}"
+    done = cli("calibrate", f"env.name={quiz.HERE}:Quiz", *models, sizes, "out=out")
+    assert done.exit_code == 0, done.output
+    spoiled = sum(row["score"] is None for row in rows("out/raw-k1/selection-0-12/episodes.jsonl"))
+    races = [setting["selection"] for setting in findings()["settings"].values()]
+    assert spoiled > 0
+    assert [(race["tasks"], race["result"]) for race in races] == [(12 - spoiled, 1)] * 2
+    assert "left out for every setting" in done.stdout

@@ -66,6 +66,10 @@ def test_a_grid_trains_each_curator_once_within_its_budget_resumes_and_evaluates
         manifest = json.loads(Path("out", GROUP, f"{variant}@seed1/manifest.json").read_text())
         assert manifest["settings"]["curator.model"] == f"hf:out/{second}"
 
+    pooled = {row["run"]: [part["training_seed"] for part in row["pooled"]] for row in done.comparison.rows}
+    assert pooled == {"untrained": [], "trained": [0, 1], "trained-k1": [0, 1]}
+    assert Path("out/table.tex").read_text() == done.comparison.render("paper")
+
     with pytest.raises(InputError, match=r"train\.learning_rate"):
         jitmem.grid(training, "grid.curators.grpo.train.learning_rate=0.5")
     with pytest.raises(InputError, match="more training would change it"):
