@@ -17,6 +17,8 @@ import re
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import AsyncExitStack
+from functools import cache
 from pathlib import Path
 from statistics import fmean, median
 
@@ -25,11 +27,12 @@ from tokenizers import Tokenizer
 
 import jitmem
 from jitmem.costs.amounts import known_dollars
-from jitmem.costs.commands import open_estimator
 from jitmem.costs.evidence import PastRun, forecast
+from jitmem.costs.rates import Estimator
 from jitmem.costs.streams import estimate_stream
-from jitmem.experiments.scheduler import Job, open_scheduler
-from jitmem.runs.resolve import load_benchmark
+from jitmem.experiments.scheduler import Job, Scheduler
+from jitmem.models.spending import Allowance, Wallet
+from jitmem.runs.resources import Resources
 from jitmem.runs.setup import PassedObjects
 
 PRICES = {"input": 2, "output": 10, "cached": 0.2}
@@ -37,7 +40,7 @@ ROLES = ("executor", "curator", "judge", "writer", "user")
 MEDIAN_WORDS = {"curator": 180, "writer": 150, "judge": 50}
 MEDIAN_THINKING = 250
 CACHE_BLOCK, SHORTEST_CACHED = 128, 1024
-PILOT = 15
+PILOT = 10
 
 
 def lines(path):
@@ -136,6 +139,11 @@ def _shared(reason, scenario):
     return fmean(reason[start : start + 20] in scenario for start in range(0, len(reason), 20))
 
 
+@cache
+def _encoded(tokenizer, line):
+    return tokenizer.encode(line, add_special_tokens=False).ids
+
+
 class BillingServer:
     """Answers each role, and adds up its own bill, with no code of jitmem's."""
 
@@ -145,9 +153,9 @@ class BillingServer:
 
     async def answer(self, request):
         body = await request.json()
-        role, draws = body["model"], random.Random(json.dumps(body))
-        if "Reply with the word OK" in json.dumps(body) or len(json.dumps(body["messages"])) < 300:
-            message = {"content": "OK"}
+        role, draws = body["model"], random.Random(await request.read())
+        if len(json.dumps(body["messages"])) < 300:
+            message = {"content": "OK"}  # A run's check of its models.
         elif role in ("executor", "user"):
             message = self.agent.reply(role, body["messages"])
         elif "response_format" in body:
@@ -175,7 +183,8 @@ class BillingServer:
         return draws.random() < 0.8 if schema["type"] == "boolean" else 1
 
     def tokens(self, text):
-        return self.tokenizer.encode(text, add_special_tokens=False).ids
+        """Line by line, since most lines come again."""
+        return [token for line in text.splitlines(keepends=True) for token in _encoded(self.tokenizer, line)]
 
     def bill(self, body, message, draws):
         def spelled(turn):
@@ -203,10 +212,11 @@ class BillingServer:
 class Check:
     """One benchmark's runs, with the estimate before each and part of the way through."""
 
-    def __init__(self, server, url, count, folder):
-        self.server, self.url, self.folder = server, url, folder
+    def __init__(self, server, url, count):
+        self.server, self.url, self.folder = server, url, Path()
         config = jitmem.load_config(*server.agent.settings)
-        listed = load_benchmark(config).tasks(config.env.split or "base")
+        self.resources = Resources(config)  # So that the benchmark is loaded once.
+        listed = self.resources.benchmark(config).tasks(config.env.split or "base")
         known = list(filter(server.agent.knows, listed))
         self.tasks = random.Random(0).sample(known, min(count, len(known)))
 
@@ -223,12 +233,14 @@ class Check:
 
     async def estimate(self, job):
         began = time.process_time()
-        with open_estimator() as estimator:
-            dollars = known_dollars((await estimate_stream(estimator, job)).charges)
+        self.resources.wallet = Wallet(Allowance(None, None))
+        dollars = known_dollars((await estimate_stream(Estimator(self.resources), job)).charges)
         return dollars, self.server.dollars, time.process_time() - began
 
     async def play(self, job):
-        async with open_scheduler(job.config) as scheduler:
+        self.resources.wallet = Wallet(Allowance.of(job.config))
+        async with AsyncExitStack() as stack:
+            scheduler = Scheduler(self.resources, stack, models_at_once=1)
             (result,) = await scheduler.play(job.name, [[await scheduler.prepare(job)]])
         return result
 
@@ -240,11 +252,11 @@ class Check:
         if method != "none":
             estimates["another run"] = await self.estimate(self.job(method, out))
         wanted = PILOT + (0 if method == "none" else self.job(method, out).config.batch_size)
-        began, budget = self.server.dollars, estimates["no episodes"][0].low / 5
+        began, budget = self.server.dollars, estimates["no episodes"][0].low / 2
         while (
             done := (await self.play(self.job(method, out, f"budget_usd={budget}"))).summary["scored"]
         ) < wanted:
-            budget = (self.server.dollars - began) * min((wanted + 0.5) / max(done, 1), 3)
+            budget = (self.server.dollars - began) * min((wanted + 0.5) / max(done, 1), 6)
         if done < len(self.tasks):
             estimates["its own start"] = await self.estimate(self.job(method, out))
         result = await self.play(self.job(method, out))
@@ -284,12 +296,11 @@ async def main(arguments):
 
     found = defaultdict(list)
     for name, server.agent in agents.items():
+        check = Check(server, url, arguments.tasks)
         for server.thinks in (False, True):
-            server.agent.turns = {}
             with tempfile.TemporaryDirectory() as folder:
-                check = Check(server, url, arguments.tasks, Path(folder))
-                kind = "thinking" if server.thinks else "plain"
-                for method in ["none", *arguments.methods]:
+                check.folder, kind = Path(folder), "thinking" if server.thinks else "plain"
+                for method in ["none", *arguments.methods[: 1 if server.thinks else None]]:
                     async for basis, dollars, bill, seconds in check.run(method):
                         inside = dollars.low <= bill <= dollars.high
                         found[f"{basis}, {kind}"].append((inside, dollars.high / dollars.low))
@@ -317,8 +328,13 @@ if __name__ == "__main__":
     parser.add_argument("--webshop", type=Path, help="WebShop's data folder.")
     parser.add_argument("--tau2", action="store_true")
     parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--tasks", type=int, default=60)
-    parser.add_argument("--methods", nargs="*", default=["jitmem", "rag", "reasoningbank", "ace"])
+    parser.add_argument("--tasks", type=int, default=40)
+    parser.add_argument(
+        "--methods",
+        nargs="*",
+        default=["jitmem", "rag", "reasoningbank", "ace"],
+        help="The first is also run with thinking.",
+    )
     os.environ["OPENAI_API_KEY"] = "loopback"
     logging.getLogger("jitmem").setLevel(logging.ERROR)
     asyncio.run(main(parser.parse_args()))

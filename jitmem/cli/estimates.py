@@ -27,7 +27,7 @@ async def _described(
 
     try:
         text = describe(await estimating, Allowance.of(config), shares_budget=shares_budget)
-    except JitmemError as error:
+    except (JitmemError, OSError) as error:
         text = f"The cost cannot be estimated. {error}"
     return printable(f"\n{text}")
 
@@ -58,7 +58,8 @@ async def show_calibration_cost(calibration: "Calibration", config: "Config") ->
 def show_grid_estimate(spec: "Grid", planned: Sequence["Cell"]) -> None:
     from jitmem.cli.tables import say, show_table
     from jitmem.costs.commands import estimate_grid_cost
-    from jitmem.experiments.grid.running import estimate_grid
+    from jitmem.experiments.estimates import estimate_grid
+    from jitmem.experiments.grid.cells import trainings_of
 
     cells = run_sync(estimate_grid(spec, planned))
     calls: Counter[Any] = sum((cell.calls for cell in cells), Counter())
@@ -68,6 +69,10 @@ def show_grid_estimate(spec: "Grid", planned: Sequence["Cell"]) -> None:
     show_table(["cell", "episodes", "left", *(f"{role} calls" for role in calls)], rows)
     if unbounded := dict.fromkeys(cell.name.rpartition("/")[2] for cell in cells if not cell.is_whole):
         say(f"The memory's own calls have no bound, and come on top, in: {', '.join(unbounded)}.")
+    if any(cell.has_own_agent for cell in cells):
+        say("Your agent's calls have no bound, and come on top.")
+    if trainings := trainings_of(planned):
+        say(f"The calls of these trainings come on top: {', '.join(one.job.name for one in trainings)}.")
     say(
         f"At most {calls.total():,} calls and {sum(cell.output_tokens for cell in cells):,} output tokens, "
         "besides retries and one check of each model."

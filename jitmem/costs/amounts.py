@@ -84,10 +84,6 @@ def exactly(count: float) -> Range:
     return Range(count, count)
 
 
-def has_own_agent(config: Config) -> bool:
-    return bool(config.agent.function or config.agent.command)
-
-
 def is_free(settings: ModelSettings) -> bool:
     """A script, or a model on the user's own machines, unless they gave it a price."""
     return settings.prices is None and not is_hosted(settings.provider)
@@ -108,7 +104,7 @@ class Charge:
     def of(cls, role: Role, config: Config, tokens: TokenRange | None, prefix: str = "") -> "Charge":
         """`prefix` is what comes before the role in the names of its settings."""
         settings: ModelSettings = getattr(config, role)
-        is_agent = role == "executor" and has_own_agent(config)
+        is_agent = role == "executor" and config.agent.is_set
         model = "your agent" if is_agent else settings.model or ""
         if is_free(settings) and not is_agent:
             return cls(role, model, tokens, Range())

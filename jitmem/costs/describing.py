@@ -63,9 +63,7 @@ def _by_run(costs: Sequence[RunCost]) -> str:
     rows = []
     for cost in costs:
         source = "episodes" if cost.is_measured else "assumptions"
-        rows.append(
-            [cost.name, source if cost.charges else "", _between(cost.episodes, _whole), _total(cost.charges)]
-        )
+        rows.append([cost.name, source, _between(cost.episodes, _whole), _total(cost.charges)])
     return table_text(["run", "rests on", "episodes left", "dollars"], rows, labels=2)
 
 
@@ -73,7 +71,7 @@ def _against(budget: str, limit: float, total: Range, spell: Callable[[float], s
     if total.low > limit:
         return f"{budget} is too small: the work will stop early. It needs {_between(total, spell)} in all."
     if not whole:
-        return f"Whether {budget} is enough is unknown."
+        return f"{budget} may be too small, since part of the cost is unknown."
     if total.high <= limit:
         return f"{budget} covers the high end, of {spell(total.high)} in all."
     return f"{budget} lies within the range, of {_between(total, spell)} in all, so the work may stop early."
@@ -104,12 +102,12 @@ def describe_budget(costs: Sequence[RunCost], allowance: Allowance) -> list[str]
 def describe(costs: Sequence[RunCost], allowance: Allowance, *, shares_budget: bool = True) -> str:
     """Without `shares_budget`, each run has the whole budget to itself."""
     charges = [charge for cost in costs for charge in cost.charges]
-    lines = []
+    lines, unfinished = [], [cost for cost in costs if cost.charges]
     if charges and len(costs) > 1:
-        lines += [_by_run(costs), ""]
+        lines += [_by_run(unfinished), ""]
     if charges:
         lines += [_by_role(charges), ""]
-        episodes = _between(sum((cost.episodes for cost in costs), Range()), _whole)
+        episodes = _between(sum((cost.episodes for cost in unfinished), Range()), _whole)
         lines.append(f"Estimated cost of what is left ({episodes} episodes): {_total(charges)}.")
     else:
         lines.append("Estimated cost of what is left: $0.")
@@ -124,10 +122,10 @@ def describe(costs: Sequence[RunCost], allowance: Allowance, *, shares_budget: b
     if charges and not allowance:
         lines.append("No budget is set. budget_usd sets a cap.")
 
-    basis = list(dict.fromkeys(line for cost in costs if cost.charges or not charges for line in cost.basis))
+    basis = list(dict.fromkeys(line for cost in unfinished or costs for line in cost.basis))
     lines += basis[:_MOST_SOURCES]
     if len(basis) > _MOST_SOURCES:
         lines.append(f"{len(basis) - _MOST_SOURCES} more such notes, on other runs, are left out.")
-    if any(cost.charges and not cost.is_measured for cost in costs):
+    if not all(cost.is_measured for cost in unfinished):
         lines.append(_NARROW)
     return "\n".join(lines)

@@ -10,11 +10,12 @@ from statistics import fmean, stdev
 from typing import Any
 
 from jitmem.analysis.stored import StoredRun
-from jitmem.config import Config, ModelSettings, flatten
+from jitmem.config import Config, ModelSettings, flatten, load_config
 from jitmem.costs.amounts import Range, TokenRange, Tokens
 from jitmem.costs.stand_ins import count_tokens
 from jitmem.errors import InputError
 from jitmem.runs.manifest import MANIFEST
+from jitmem.support.files import storable
 from jitmem.types import Experience, Payload, Step, Task, Trajectory, Usage, Verdict
 
 FEWEST = 5
@@ -71,6 +72,10 @@ class FinishedEpisode:
         )
 
 
+def _place(path: Path | None) -> Path | None:
+    return path.resolve() if path else None
+
+
 class PastRun:
     """A run folder, which may be empty, read for what its work cost."""
 
@@ -103,6 +108,14 @@ class PastRun:
         now, then = flatten(config.model_dump(mode="json")), self.stored.settings
         return [key for key in then if key in now and then[key] != now[key] and key not in _MAY_GROW]
 
+    def has_only(self, tasks: Sequence[Task]) -> bool:
+        """Whether its episodes are all of these tasks. A data set's ids may be mere row numbers."""
+        words = {task.key: task.description for task in tasks}
+        played = (episode.experience.trajectory.task for episode in self.episodes)
+        return all(
+            task.key in words and storable(words[task.key] or "") in ("", task.description) for task in played
+        )
+
     def plays_like(self, config: Config, tasks: Sequence[Task]) -> bool:
         """Whether the same executor played the same kind of tasks, with whatever memory."""
         if any(key.startswith(_DECIDE_PLAY) for key in self.differences(config)):
@@ -110,6 +123,13 @@ class PastRun:
         # A run from before there were own agents has no setting to differ in.
         agent = {f"agent.{name}": getattr(config.agent, name) for name in ("function", "command")}
         if any(self.stored.settings.get(key) != value for key, value in agent.items()):
+            return False
+        # These two may change on a resume, so the manifest does not hold them.
+        saved = load_config(self.folder / "config.yaml")
+        if (_place(saved.env.data), _place(saved.prompts)) != (
+            _place(config.env.data),
+            _place(config.prompts),
+        ):
             return False
         variants = {(task.benchmark, task.variant) for task in tasks}
         return any(episode.experience.trajectory.task.key[:2] in variants for episode in self.fair_sample)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jitmem.baselines.base import Baseline
 from jitmem.config import Config
-from jitmem.costs.amounts import Range, TokenRange, Tokens, has_own_agent, is_free
+from jitmem.costs.amounts import Range, TokenRange, Tokens, is_free
 from jitmem.costs.assumptions import GROWTH, OTHER_MEMORY
 from jitmem.costs.evidence import FinishedEpisode, PastRuns, forecast
 from jitmem.costs.rehearsal import Rehearsals, Subject, has_own_method
@@ -58,7 +58,7 @@ def times(work: Work, count: Range) -> Work:
 def costs_nothing(config: Config) -> bool:
     """Whether there is nothing to estimate: no model has a bill, and tokens have no budget."""
     all_free = all(is_free(getattr(config, role)) for role in ROLES)
-    return all_free and not has_own_agent(config) and config.budget_tokens is None
+    return all_free and not config.agent.is_set and config.budget_tokens is None
 
 
 class Estimator:
@@ -73,8 +73,10 @@ class Estimator:
         rates.pool_size = progress.pool_size or len(pool)
         play = await self._rehearsals.play(subject)
         rates.episode = dict(play.tokens)
-        if has_own_agent(config):
+        if config.agent.is_set:
             rates.episode["executor"] = None
+        if config.user.model and subject.world not in PLAYED:
+            rates.episode["user"] = None
 
         # Episodes from before the bank had anything to retrieve are no guide to a briefing's cost.
         has_memory = learns(find_method(config.memory.method)) or has_own_method(config)
@@ -88,7 +90,7 @@ class Estimator:
             briefing = Range()
         elif _borrow(rates, config, others, progress.left):
             rates.basis.insert(0, f"The executor's part rests on {len(others):,} episodes in {source}.")
-        elif not has_own_agent(config):
+        elif not config.agent.is_set:
             rates.basis[:0] = _assumed(subject, play.steps)
         rates.growth = _growth(subject, rates.pool_size)
         _add_briefing(rates, briefing + Range(0, rates.growth))
@@ -159,7 +161,7 @@ def _measure(rates: Rates, config: Config, own: Sequence[FinishedEpisode], left:
     """Take every role's figure from the run's own episodes, if they give the executor's."""
     measured = {}
     for role in ROLES:
-        missing = None if role == "executor" and has_own_agent(config) else Tokens()
+        missing = None if role == "executor" and config.agent.is_set else Tokens()
         samples = [episode.usage.get(role, missing) for episode in own]
         if tokens := forecast(samples, getattr(config, role), left):
             measured[role] = tokens

@@ -12,7 +12,7 @@ from statistics import fmean
 from jitmem.agent.episode import play_episode
 from jitmem.config import Config
 from jitmem.config.settings import AgentSettings
-from jitmem.costs.amounts import Range, TokenRange, Tokens, has_own_agent
+from jitmem.costs.amounts import Range, TokenRange, Tokens
 from jitmem.costs.assumptions import HIGH, LOW, Assumptions
 from jitmem.costs.stand_ins import PLAYED, StandInBenchmark, StandInModel, count_tokens, filler
 from jitmem.errors import InputError
@@ -78,7 +78,7 @@ class _Stage:
         self.world = StandInBenchmark(subject.benchmark, subject.world, assumed)
         roles = [role for role in ROLES if getattr(config, role).model or role in ("executor", "judge")]
         self._models = {role: StandInModel(role, config, assumed, self.world) for role in roles}
-        agent = partial(_filler_agent, assumed, subject.world) if has_own_agent(config) else None
+        agent = partial(_filler_agent, assumed, subject.world) if config.agent.is_set else None
         passed = PassedObjects(subject.benchmark, models=self._models, tasks=subject.tasks, agent=agent)
         self.setup = Setup(_harmless(config, scratch), "eval", passed, resources)
 

@@ -1,11 +1,12 @@
 """The cost of the rest of an evaluation or a collection."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from jitmem.config import Config
-from jitmem.costs.amounts import RunCost, TokenRange, Tokens, exactly, has_own_agent
+from jitmem.costs.amounts import RunCost, TokenRange, Tokens, exactly
 from jitmem.costs.assumptions import DRIFT
 from jitmem.costs.evidence import FEWEST, PastRun, forecast_from_mean
 from jitmem.costs.rates import Estimator, Progress, Rates, Work, costs_nothing, times
@@ -18,7 +19,7 @@ from jitmem.runs.journal import JOURNAL, Journal
 from jitmem.runs.resolve import resolve
 from jitmem.runs.setup import ROLES
 from jitmem.runs.tasks import select
-from jitmem.types import Role, Usage
+from jitmem.types import Role, Task, Usage
 
 FREE = "Every model is local or scripted, and has no price."
 
@@ -55,7 +56,7 @@ def read_ledger(folder: Path, config: Config, tasks: int, pool_size: int) -> Led
 def subject_of(estimator: Estimator, job: Job) -> Subject:
     benchmark = estimator.resources.benchmark(job.config)
     config = resolve(job.config, job.command, benchmark)
-    if config.executor.model is None and not has_own_agent(config):
+    if config.executor.model is None and not config.agent.is_set:
         raise MissingModel("executor")
     tasks = job.passed.tasks or select(
         benchmark.tasks(config.env.split or ""), config.env.limit, config.env.per_kind
@@ -63,12 +64,17 @@ def subject_of(estimator: Estimator, job: Job) -> Subject:
     return Subject(config, benchmark, tasks, config.env.name)
 
 
-def resumed(estimator: Estimator, config: Config, cost: RunCost) -> PastRun | None:
+def resumed(
+    estimator: Estimator, config: Config, cost: RunCost, tasks: Sequence[Task] = ()
+) -> PastRun | None:
     """The run in `out`, unless it is another that this command would refuse to go on with."""
     assert config.out
     run = estimator.past.at(config.out)
     if changed := run.differences(config):
         cost.basis.append(f"{config.out} holds a run with another {changed[0]}, so this is for a new folder.")
+        return None
+    if tasks and not run.has_only(tasks):
+        cost.basis.append(f"{config.out} holds a run of other tasks, so this is for a new folder.")
         return None
     return run
 
@@ -76,9 +82,12 @@ def resumed(estimator: Estimator, config: Config, cost: RunCost) -> PastRun | No
 def learning_work(rates: Rates, ledger: Ledger, left: int) -> Work:
     """What memory's learning of so many more experiences takes."""
     work = dict(rates.learning)
-    for role, usage in ledger.learning.items():
-        if ledger.learnt >= FEWEST and (used := Tokens.of(usage)):
-            work[role] = forecast_from_mean(used * (1 / ledger.learnt), ledger.learnt, left).times(DRIFT)
+    if ledger.learnt >= FEWEST:
+        # A role that was unknown, and has made no call by now, is taken to make none.
+        work = {role: tokens for role, tokens in work.items() if tokens or role in ledger.learning}
+        for role, usage in ledger.learning.items():
+            if used := Tokens.of(usage):
+                work[role] = forecast_from_mean(used * (1 / ledger.learnt), ledger.learnt, left).times(DRIFT)
     if writer := work.get("writer"):
         work["writer"] = writer + TokenRange(high=Tokens(input=writer.high.calls * rates.growth))
     return times(work, exactly(left))
@@ -95,7 +104,7 @@ async def estimate_stream(estimator: Estimator, job: Job, pool_size: int | None 
     """Give `pool_size` for a pool that is still to be collected."""
     subject, cost = subject_of(estimator, job), RunCost(job.name)
     config, seeds = subject.config, subject.config.seeds
-    run = resumed(estimator, config, cost)
+    run = resumed(estimator, config, cost, subject.tasks)
     done = sum(episode.seed in seeds for episode in run.episodes) if run else 0
     left = max(len(subject.tasks) * len(seeds) - done, 0)
     cost.episodes = exactly(left)

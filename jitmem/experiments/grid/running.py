@@ -10,7 +10,6 @@ from typing import Any
 from jitmem.analysis.compare.comparison import Comparison
 from jitmem.analysis.stored import CELL, StoredRun, grouped
 from jitmem.eval.run import Run
-from jitmem.experiments.estimates import CallEstimate, estimate_calls
 from jitmem.experiments.grid.cells import Cell, pools_of, untrained
 from jitmem.experiments.grid.curators import Curators
 from jitmem.experiments.grid.published import another_model_answered
@@ -42,17 +41,6 @@ class GridResult:
 
     def __str__(self) -> str:
         return str(self.comparison)
-
-
-async def estimate_grid(grid: Grid, cells: Sequence[Cell]) -> list[CallEstimate]:
-    """For --dry-run: an estimate for each pool, and then for each cell."""
-    async with open_scheduler(grid.config) as scheduler:
-        pools = {job.name: estimate_calls(scheduler, job) for job in pools_of(cells)}
-        estimates = list(pools.values())
-        for cell in cells:
-            pool_size = pools[cell.pool.name].episodes if cell.pool else None
-            estimates.append(estimate_calls(scheduler, untrained(cell), pool_size))
-        return estimates
 
 
 async def run_grid(grid: Grid, cells: Sequence[Cell]) -> GridResult:
