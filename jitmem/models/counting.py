@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -25,6 +25,7 @@ class _Scope:
     usage: dict[Role, Usage] = field(default_factory=dict)
     started: Counter[Role] = field(default_factory=Counter)
     notes: dict[object, Any] = field(default_factory=dict)
+    ending: ExitStack = field(default_factory=ExitStack)
 
 
 _scope: ContextVar[_Scope | None] = ContextVar("jitmem_scope", default=None)
@@ -36,7 +37,8 @@ def counted(*key: object) -> Iterator[dict[Role, Usage]]:
     scope = _Scope(key)
     token = _scope.set(scope)
     try:
-        yield scope.usage
+        with scope.ending:
+            yield scope.usage
     finally:
         _scope.reset(token)
 
@@ -108,6 +110,15 @@ def episode_notes() -> dict[object, Any]:
     """What a model keeps from one call of an episode to the next. Outside an episode, nothing is kept."""
     scope = _scope.get()
     return scope.notes if scope and scope.key else {}
+
+
+def at_episode_end(callback: Callable[[], None]) -> bool:
+    """Have this called when the episode ends, however it does. False outside an episode."""
+    scope = _scope.get()
+    if scope is None or not scope.key:
+        return False
+    scope.ending.callback(callback)
+    return True
 
 
 def add_usage(*usages: Mapping[K, Usage]) -> dict[K, Usage]:

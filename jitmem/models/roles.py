@@ -16,7 +16,7 @@ from jitmem.types import ChatModel, Request, Role
 
 if TYPE_CHECKING:
     from jitmem.models.http.server import ServerModel
-    from jitmem.models.local.model import Engine
+    from jitmem.models.local.engine import Engine
 
 
 def _place(settings: ModelSettings) -> tuple[str, ...]:
@@ -49,7 +49,7 @@ class SharedModels:
         return self._limits[place]
 
     def engine(self, settings: ModelSettings) -> "Engine":
-        from jitmem.models.local.model import Engine
+        from jitmem.models.local.engine import Engine
 
         if _place(settings) not in self._engines:
             self._engines[_place(settings)] = Engine(settings, self.limits(settings).concurrency)

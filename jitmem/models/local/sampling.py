@@ -1,7 +1,7 @@
 """One sequence being written, token by token."""
 
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
 import torch
@@ -23,6 +23,8 @@ class Generation:
     output: list[int] = field(default_factory=list)
     logprobs: list[float] | None = None
     """If a list, it gets the model's own log-probability of each token of free text."""
+    episode: Hashable | None = None
+    """Set where a later call of the same episode will start as this prompt does."""
     cached: int = 0
     finish_reason: str | None = None
 

@@ -1,7 +1,8 @@
 """An in-process model whose weights may have to make room for another's."""
 
 from jitmem.config import ModelSettings
-from jitmem.models.local.model import Engine, LocalModel
+from jitmem.models.local.engine import Engine
+from jitmem.models.local.model import LocalModel
 from jitmem.models.swapping import LoadedEngines
 from jitmem.types import Reply, Request
 

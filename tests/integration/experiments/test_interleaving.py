@@ -110,7 +110,7 @@ def test_calibration_finds_no_gain_in_being_played_first(quizzing, server):
 def test_few_in_process_models_are_loaded_at_once_and_no_result_changes(
     quizzing, server, curator, monkeypatch
 ):
-    from jitmem.models.local.model import Engine
+    from jitmem.models.local.engine import Engine
 
     loaded, counts = set(), []
     load, unload = Engine._load, Engine._unload
