@@ -206,6 +206,7 @@ def find_runs(paths: Sequence[Path], baseline: str | None) -> Found:
             raise InputError(f"{path} holds no run. Give the `out` folder of `jitmem eval` or `jitmem grid`.")
         found.trainings += [run for run in below if run.command == "train"]
         found.groups += grouped([run for run in below if run.command == "eval"])
+    _tell_apart(found.trainings)
     if named.runs:
         _tell_apart(named.runs)
         found.groups.insert(0, named)
