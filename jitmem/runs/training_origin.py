@@ -11,7 +11,8 @@ from jitmem.runs.manifest import read_manifest
 from jitmem.support.hashing import digest
 
 _SEED = "train.seed"
-_BEST = "best"
+_VALIDATION = "validation.json"
+"""Only the export of a run's best curator has it, wherever that is moved."""
 
 
 def origin_in(folder: Path, held_values: Mapping[str, str | None] | None = None) -> TrainingOrigin | None:
@@ -42,4 +43,6 @@ def curator_training(config: Config, card: Card | None) -> dict[str, Any] | None
     if origin is None:
         return None
     # Each seed's best curator is from another step, and yet they were all chosen by one rule.
-    return asdict(origin) | {"checkpoint": _BEST if folder.name == _BEST else f"step {card.step}"}
+    return asdict(origin) | {
+        "checkpoint": "best" if (folder / _VALIDATION).is_file() else f"step {card.step}"
+    }

@@ -98,17 +98,20 @@ def test_it_compiles_and_odd_names_stay_text(grid):
 
 
 @needs_latex
+@pytest.mark.slow
 def test_the_other_latex_tables_compile(grid):
     assert "[U+8A18]" in compiled(jitmem.compare(grid).render("latex"))
 
 
 @needs_latex
+@pytest.mark.slow
 def test_any_character_compiles():
     points = [*range(0x500), *range(0x1E00, 0x2300), 0xD800, 0xFEFF, 0x1F600]
     lines = [escape("".join(map(chr, points[start : start + 8]))) for start in range(0, len(points), 8)]
     assert "[U+1F600]" in compiled("\n\n".join(lines))
 
 
+@pytest.mark.slow
 def test_loose_folders_find_their_lines_and_columns_by_their_settings():
     store("h0", [{0}], "memory.method=none", name="house")
     store("h1", [{0, 1}], "memory.k=1", name="house")

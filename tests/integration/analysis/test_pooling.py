@@ -75,6 +75,7 @@ def test_training_seeds_that_disagree_widen_the_interval():
     assert disagreeing["success_rate_low"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("curator", "settings", "reason"),
     [
@@ -132,6 +133,14 @@ def test_really_trained_curators_are_pooled_by_their_cards_or_their_runs(recipe,
     together, apart = jitmem.compare("tests", pool_seeds=True).rows
     assert [run["training_seed"] for run in together["pooled"]] == [0, 1]
     assert "Not pooled with a0, from which it also differs in: the training recipe." in apart["flags"]
+
+
+def test_the_best_curators_of_two_seeds_are_pooled_though_their_steps_differ():
+    for seed, step in enumerate((20, 60)):
+        curator = curator_from_seed(seed, step=step)
+        Path(curator.partition(":")[2], "validation.json").write_text(json.dumps({"step": step, "score": 1}))
+        store(f"best{seed}", [{seed}], curator)
+    assert [row["run"] for row in jitmem.compare("best0", "best1", pool_seeds=True).rows] == ["best"]
 
 
 def test_one_curator_never_counts_as_two_seeds():
