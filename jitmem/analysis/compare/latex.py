@@ -46,7 +46,7 @@ def _character(character: str) -> str:
         return _SPELT[character]
     if character.isascii() or character in _IN_EVERY_FONT:
         return character
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
         command = _ACCENT_COMMANDS[accents[0]]
         # An accent above an i takes the place of its dot.
