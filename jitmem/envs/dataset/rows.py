@@ -79,7 +79,8 @@ def _row(record: Record, names: Mapping[str, str]) -> Row:
     data = {name.strip(): value for name, value in record.fields.items() if folded(name) not in ours}
     if not is_blank(answer):
         data["answer"] = answer
-    return Row(record.place, as_text(task), as_text(id_), as_text(split).lower(), as_text(kind), data)
+    split = unicodedata.normalize("NFKC", as_text(split)).lower().removesuffix(".")
+    return Row(record.place, as_text(task), as_text(id_), split, as_text(kind), data)
 
 
 def _refuse_gaps(field: str, lacking: Sequence[Row], total: int) -> None:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 
 from jitmem.envs.dataset.options import Options
@@ -60,6 +61,8 @@ class Splits:
             trained_on = {row.wording for row in self.rows.get("train", ())}
             if shared := sum(row.wording in trained_on for row in rows):
                 notes.append(f"{shared} of the {len(rows)} tasks in {split} are in the train split too.")
+        for other in get_close_matches(split.lower(), self.rows.keys() - {split.lower()}, cutoff=0.72):
+            notes.append(f"Rows whose split is spelt {other} ({len(self.rows[other])}) are not in {split}.")
         return notes
 
 

@@ -165,9 +165,14 @@ def test_copies_of_a_task_fall_on_one_side_and_are_reported():
 
 
 def test_a_split_column_is_followed():
-    benchmark = dataset("task,split\na,Train\nb,train\nB,TEST\nc,dev\n")
+    benchmark = dataset("task,split\na,Train.\nb,train\nB,TEST\nc,dev\n")
     assert [len(benchmark.tasks(split)) for split in ("train", "test", "dev")] == [2, 1, 1]
     assert benchmark.profile("test").notes == ("1 of the 1 tasks in test are in the train split too.",)
+
+
+def test_a_misspelt_split_is_reported():
+    notes = dataset("task,split\na,test\nb,tets\nc,train\n").profile("test").notes
+    assert notes == ("Rows whose split is spelt tets (1) are not in test.",)
 
 
 def test_a_missing_split_lists_the_others():
