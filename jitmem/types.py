@@ -13,7 +13,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import InitVar, dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 Role = Literal["executor", "curator", "judge", "writer", "user", "teacher"]
 Command = Literal["collect", "train", "eval"]
@@ -413,6 +413,7 @@ class Reward(Protocol):
     ) -> RewardTerms | Awaitable[RewardTerms]: ...
 
 
+@runtime_checkable
 class Retriever(Protocol):
     """A user's own retriever, which sees whole records."""
 

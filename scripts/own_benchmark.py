@@ -70,9 +70,10 @@ def run(function, *settings):
     return result
 
 
-run(jitmem.collect, "out=runs/helpdesk/bank")
-run(jitmem.train_curator, "train.bank=runs/helpdesk/bank", "out=runs/helpdesk/curator")
-frozen = ["memory={init: runs/helpdesk/bank, frozen: true}", "seeds=0"]
-none = run(jitmem.evaluate, "memory.method=none", "seeds=0", "out=runs/helpdesk/none")
-ours = run(jitmem.evaluate, *frozen, "curator.model=hf:runs/helpdesk/curator", "out=runs/helpdesk/trained")
-print(jitmem.compare(none, ours).render())
+if __name__ == "__main__":
+    run(jitmem.collect, "out=runs/helpdesk/bank")
+    run(jitmem.train_curator, "train.bank=runs/helpdesk/bank", "out=runs/helpdesk/curator")
+    trained = ["memory={init: runs/helpdesk/bank, frozen: true}", "curator.model=hf:runs/helpdesk/curator"]
+    none = run(jitmem.evaluate, "memory.method=none", "seeds=0", "out=runs/helpdesk/none")
+    ours = run(jitmem.evaluate, *trained, "out=runs/helpdesk/trained", "seeds=0")
+    print(jitmem.compare(none, ours).render())

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from jitmem.errors import InputError
 from jitmem.memory.methods import MethodContext
 from jitmem.memory.retrievers import BM25, FunctionRetriever, embed, require_dense, terms, top_k
 from jitmem.support.hashing import derive_seed
@@ -50,6 +51,11 @@ class Similarity:
     """Compares texts as memory.retriever says. Its methods block, and any thread may call them."""
 
     def __init__(self, context: MethodContext) -> None:
+        if not (context.retriever is None or callable(context.retriever)):
+            raise InputError(
+                f"{context.settings.method} retrieves no trajectories, so its retriever must be a function "
+                "from a query and texts to their scores."
+            )
         self._settings, self._seed, self._scorer = context.settings, context.seed, context.retriever
         self.is_dense = context.settings.retriever == "dense"
         if self.is_dense:

@@ -41,7 +41,7 @@ _DEFAULTS: dict[str, Any] = {
         "save_every": 6,
     },
 }
-_ALL_TASKS = {"limit": None, "per_kind": None}
+_ALL_TASKS = {"ids": None, "kinds": None, "limit": None, "per_kind": None}
 _BANK_GAMES = 600
 _PLAYER_GAMES, _PLAYER_STEPS = 12, 15
 _DECIDED_HERE = {"env": ("name", "split"), "memory": ("method", "init", "frozen"), "train": ("bank",)}

@@ -19,6 +19,7 @@ from jitmem.config.settings import Config
 from jitmem.errors import InputError
 from jitmem.support.files import read_text
 from jitmem.support.names import nearest
+from jitmem.support.shipped import own_or_shipped
 
 S = TypeVar("S", bound=BaseModel)
 
@@ -41,7 +42,7 @@ def read_source(source: SettingsSource) -> Mapping[str, Any]:
         return source
     if isinstance(source, str) and (override := _OVERRIDE.fullmatch(source)):
         return {override[1]: _override_value(override[1], override[2])}
-    return _read_file(Path(source).expanduser())
+    return _read_file(own_or_shipped(Path(source)))
 
 
 def as_layer(values: Mapping[Any, Any]) -> dict[str, Any]:

@@ -33,6 +33,8 @@ def as_meant(value: Any, annotation: Any) -> Any:
 def _is_text(kind: Any) -> bool:
     if get_origin(kind) is Literal:
         return all(isinstance(choice, str) for choice in get_args(kind))
+    if get_origin(kind) is list:  # One item stands for the list, so the id 007 stays as it is.
+        return any(map(_is_text, alternatives(get_args(kind)[0])))
     return kind in (str, Path)
 
 

@@ -9,6 +9,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationInfo,
     field_validator,
 )
@@ -49,6 +50,9 @@ def listed(values: object) -> object:
 UserPath = Annotated[Path, BeforeValidator(_path_text), AfterValidator(Path.expanduser)]
 OptionalPath = Annotated[UserPath | None, IsPath]
 Name = Annotated[str, BeforeValidator(_lower)]
+Names = Annotated[
+    list[Annotated[str, AfterValidator(str.strip)]], BeforeValidator(listed), Field(min_length=1)
+]
 NameOrCode = Annotated[str, BeforeValidator(_lower_unless_code)]
 """One of our names, or the user's own code as FILE.py:NAME or package.module:NAME."""
 

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     JsonValue,
@@ -29,9 +30,18 @@ from jitmem.config.marks import (
 )
 from jitmem.config.roles import CommandLine, ExecutorSettings, ModelSettings
 from jitmem.config.roles import Prices as Prices  # Older pickles look for it here.
-from jitmem.config.section import Name, NameOrCode, OptionalPath, Section, listed
+from jitmem.config.section import Name, NameOrCode, Names, OptionalPath, Section, listed
 from jitmem.config.training import MixPart as MixPart  # And for this.
 from jitmem.config.training import TrainSettings
+from jitmem.support.user_code import names_code
+
+RETRIEVERS = ("bm25", "dense", "random")
+
+
+def _known_retriever(name: str) -> str:
+    if name not in RETRIEVERS and not names_code(name):
+        raise ValueError(f"choose from {', '.join(RETRIEVERS)}, or name your own as FILE.py:NAME")
+    return name
 
 
 class EnvSettings(Section):
@@ -45,6 +55,10 @@ class EnvSettings(Section):
     """The data set or folder. Unset: ALFWORLD_DATA, WEBSHOP_DATA or APPWORLD_ROOT, then ~/.cache/NAME."""
     engine: Name | None = None
     """For ALFWorld, `fast` (the default) or `official`."""
+    ids: Annotated[Names | None, SelectsTasks] = None
+    """Use only the tasks with these ids."""
+    kinds: Annotated[Names | None, SelectsTasks] = None
+    """Use only the tasks of these types."""
     limit: Annotated[PositiveInt | None, SelectsTasks] = None
     """Use only this many tasks: a fixed sample, spread evenly over the task types."""
     per_kind: Annotated[PositiveInt | None, SelectsTasks] = None
@@ -85,8 +99,12 @@ class MemorySettings(Section):
     """Whether the curator sees the task at hand. Retrieval uses it either way."""
     show_reasoning: Annotated[bool, CarriedByCurator, ReadByMemory, OnlyForJitMem] = False
     """Whether memories include the executor's reasoning."""
-    retriever: Annotated[Literal["bm25", "dense", "random"], CarriedByCurator, ReadByMemory] = "bm25"
-    """How task descriptions are matched."""
+    retriever: Annotated[NameOrCode, AfterValidator(_known_retriever), CarriedByCurator, ReadByMemory] = (
+        "bm25"
+    )
+    """How task descriptions are matched: `bm25`, `dense` or `random`. Or your own, as `FILE.py:NAME`."""
+    rewrite: Annotated[str | None, ReadByMemory, OnlyForJitMem] = None
+    """`FILE.py:NAME` of a function that changes what was retrieved, before it is shown."""
     embedder: Annotated[str, CarriedByCurator, ReadByMemory] = "sentence-transformers/all-MiniLM-L6-v2"
     """The dense retriever's model."""
     store: Annotated[Literal["successes", "all"], CarriedByCurator, ReadByMemory, OnlyForJitMem] = "successes"

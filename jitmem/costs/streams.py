@@ -18,7 +18,7 @@ from jitmem.models.spending import Cost
 from jitmem.runs.journal import JOURNAL, Journal
 from jitmem.runs.resolve import resolve
 from jitmem.runs.setup import ROLES
-from jitmem.runs.tasks import select
+from jitmem.runs.tasks import chosen_tasks
 from jitmem.types import Role, Task, Usage
 
 FREE = "Every model is local or scripted, and has no price."
@@ -58,9 +58,7 @@ def subject_of(estimator: Estimator, job: Job) -> Subject:
     config = resolve(job.config, job.command, benchmark)
     if config.executor.model is None and not config.agent.is_set:
         raise MissingModel("executor")
-    tasks = job.passed.tasks or select(
-        benchmark.tasks(config.env.split or ""), config.env.limit, config.env.per_kind
-    )
+    tasks = job.passed.tasks or chosen_tasks(benchmark.tasks(config.env.split or ""), config.env)
     return Subject(config, benchmark, tasks, config.env.name)
 
 

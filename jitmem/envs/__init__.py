@@ -1,10 +1,13 @@
 """Benchmarks. `load` is the public way in."""
 
+import inspect
 import os
+from collections.abc import Mapping
 from typing import Any
 
+from jitmem.errors import InputError, JitmemError
 from jitmem.support.names import load_plugin
-from jitmem.support.user_code import names_code
+from jitmem.support.user_code import describe_crash, names_code
 from jitmem.types import Benchmark
 
 __all__ = ["load"]
@@ -16,6 +19,7 @@ _BENCHMARKS = {
     "appworld": "jitmem.envs.appworld.benchmark:AppWorld",
     "dataset": "jitmem.envs.dataset.benchmark:Dataset",
 }
+_METHODS = ("defaults", "profile", "tasks", "open")
 
 
 def _factory(name: str) -> Any:
@@ -28,5 +32,25 @@ def load(
     name: str, *, data: str | os.PathLike[str] | None = None, engine: str | None = None, **options: Any
 ) -> Benchmark:
     """A benchmark by name. Further keywords are its `env.options`."""
+    if names_code(name):
+        return _own_benchmark(name, {"data": data, "engine": engine}, options)
     benchmark: Benchmark = _factory(name)(data=data, engine=engine, **options)
+    return benchmark
+
+
+def _own_benchmark(name: str, usual: Mapping[str, Any], options: Mapping[str, Any]) -> Benchmark:
+    """The user's class need not take the `usual` keywords, unless they are set."""
+    factory = _factory(name)
+    if not callable(factory):
+        raise InputError(f"env.name={name} is a {type(factory).__name__}. Name the class of a benchmark.")
+    taken = inspect.signature(factory).parameters
+    keywords = {key: value for key, value in usual.items() if value is not None or key in taken}
+    try:
+        benchmark: Benchmark = factory(**keywords, **options)
+    except JitmemError:
+        raise
+    except Exception as error:
+        raise InputError(f"env.name={name} could not be made. {describe_crash(error)}") from error
+    if missing := [method for method in _METHODS if not hasattr(benchmark, method)]:
+        raise InputError(f"env.name={name} has no method {missing[0]}. See Benchmark in jitmem.types.")
     return benchmark

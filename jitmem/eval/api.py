@@ -12,7 +12,7 @@ from jitmem.runs.setup import PassedObjects, Setup
 from jitmem.support.aio import run_sync
 from jitmem.support.terminal import progress
 from jitmem.support.user_calls import on_callers_loop
-from jitmem.types import Agent, Benchmark, ChatModel, Command, Role
+from jitmem.types import Agent, Benchmark, ChatModel, Command, Retriever, Role
 
 
 async def aevaluate(
@@ -21,7 +21,7 @@ async def aevaluate(
     benchmark: Benchmark | None = None,
     method: MethodFactory | None = None,
     models: Mapping[Role, ChatModel] | None = None,
-    retriever: Scorer | None = None,
+    retriever: Scorer | Retriever | None = None,
     rewrite: Rewrite | None = None,
     agent: Agent | None = None,
 ) -> Result:
@@ -47,7 +47,7 @@ def evaluate(
     benchmark: Benchmark | None = None,
     method: MethodFactory | None = None,
     models: Mapping[Role, ChatModel] | None = None,
-    retriever: Scorer | None = None,
+    retriever: Scorer | Retriever | None = None,
     rewrite: Rewrite | None = None,
     agent: Agent | None = None,
 ) -> Result:

@@ -13,7 +13,7 @@ from jitmem.experiments.grid.spec import Grid
 from jitmem.experiments.scheduler import Job, Scheduler, naming, open_scheduler
 from jitmem.hooks import BoundsCalls, BoundsUserCalls, offers
 from jitmem.memory.methods import find_method, learns
-from jitmem.runs.tasks import select
+from jitmem.runs.tasks import chosen_tasks
 from jitmem.types import Role
 
 
@@ -50,9 +50,7 @@ def estimate_calls(scheduler: Scheduler, job: Job, pool_size: int | None = None)
     assert config.env.split and config.out
     with naming(job.name):
         benchmark = scheduler.resources.benchmark(job.config)
-        tasks = job.passed.tasks or select(
-            benchmark.tasks(config.env.split), config.env.limit, config.env.per_kind
-        )
+        tasks = job.passed.tasks or chosen_tasks(benchmark.tasks(config.env.split), config.env)
         if pool_size is None and config.memory.init:
             profile, successes = benchmark.profile(config.env.split), config.memory.init_successes
             pool = scheduler.resources.pool(config.memory.init, tasks[0].benchmark, profile, successes)

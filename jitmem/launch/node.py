@@ -21,6 +21,7 @@ from jitmem.runs.own_parts import check_own_parts
 from jitmem.runs.pool import POOL_FILE
 from jitmem.runs.resolve import load_benchmark
 from jitmem.runs.results import EPISODES, SUMMARY
+from jitmem.runs.tasks import chosen_tasks
 from jitmem.support.files import read_versioned, write_text
 from jitmem.support.processes import Child, end_all, free_ports, wait_for_all
 from jitmem.support.terminal import log
@@ -86,7 +87,7 @@ class Launch:
             )
         _check_gpus(config)
         for part in configs.values():
-            load_benchmark(part).tasks(part.env.split or "")
+            chosen_tasks(load_benchmark(part).tasks(part.env.split or ""), part.env)
             check_own_parts(part, "train")
         curator = Weights.find(config.curator.name).config()
         check_memory(config, curator, processes)

@@ -20,10 +20,12 @@ from jitmem.library.runtime import MemoryRuntime
 from jitmem.memory.bank import DEFAULT_NAMESPACE, WAITING, Record, checked_namespace
 from jitmem.memory.index import USER
 from jitmem.memory.judge import Judge
+from jitmem.memory.methods import Rewrite, Scorer
 from jitmem.models.counting import counted
 from jitmem.support.files import storable
 from jitmem.support.terminal import log
-from jitmem.types import ChatModel, MemoryRecord, Payload, Role, Task, Trajectory, Usage, Verdict
+from jitmem.support.user_calls import on_callers_loop
+from jitmem.types import ChatModel, MemoryRecord, Payload, Retriever, Role, Task, Trajectory, Usage, Verdict
 
 _RECORDED = {"command": "Memory.record"}
 _AT_ONCE = 4
@@ -33,19 +35,6 @@ def _checked_task(task: object) -> str:
     if not isinstance(task, str) or not task.strip():
         raise InputError("The task must be text that says what the agent is to do.")
     return str(plain(task))
-
-
-def _public(record: Record) -> MemoryRecord:
-    trajectory = record.trajectory
-    return MemoryRecord(
-        id=record.id,
-        task=trajectory.task.description or "",
-        opening=trajectory.opening,
-        steps=trajectory.steps,
-        success=record.success,
-        reason=record.why_no_verdict or record.verdict.reason,
-        metadata=record.metadata,
-    )
 
 
 def _has(record: Record, wanted: Mapping[str, Any]) -> bool:
@@ -88,6 +77,8 @@ class Memory:
         redact: Redact | None = None,
         on_outage: Literal["raise", "empty"] = "raise",
         config: Config | None = None,
+        retriever: str | Scorer | Retriever | None = None,
+        rewrite: str | Rewrite | None = None,
     ) -> None:
         if on_outage not in ("raise", "empty"):
             raise InputError('on_outage is "raise" or "empty".')
@@ -100,14 +91,17 @@ class Memory:
             raise InputError('base_url needs a model to go with it, such as curator="vllm:NAME".')
         address = {"base_url": base_url} if base_url else {}
         arguments: dict[str, Any] = {role: {"model": model, **address} for role, model in named.items()}
+        parts = {"retriever": retriever, "rewrite": rewrite}
+        arguments["memory"] = {name: part for name, part in parts.items() if isinstance(part, str)}
+        passed = {name: part for name, part in parts.items() if not isinstance(part, str | None)}
         if k is not None:
-            arguments["memory"] = {"k": k}
+            arguments["memory"]["k"] = k
         if prompts:
             arguments["prompts"] = prompts
         path = Path(bank).expanduser().absolute()
         # These attributes, and MemoryRuntime's arguments, are what a pickle holds: their names must stay.
         self._namespace = checked_namespace(namespace)
-        self._build = partial(MemoryRuntime, path, namespace, config or Config(), arguments, given)
+        self._build = partial(MemoryRuntime, path, namespace, config or Config(), arguments, given, **passed)
         self._redactor, self._on_outage, self._closed = Redactor(redact), on_outage, False
         self._by_process: dict[int, MemoryRuntime] = {}
         self._runtime()
@@ -130,7 +124,8 @@ class Memory:
         return self._runtime().loop_thread.run(self._recall(task))
 
     async def arecall(self, task: str) -> Payload:
-        return await self._runtime().loop_thread.arun(self._recall(task))
+        with on_callers_loop():
+            return await self._runtime().loop_thread.arun(self._recall(task))
 
     async def _recall(self, task: str) -> Payload:
         text = await asyncio.to_thread(self._redactor.text, _checked_task(task))
@@ -140,7 +135,7 @@ class Memory:
         except (Outage, FatalModelError) as error:
             if self._on_outage == "raise":
                 raise
-            log.warning("The curator failed, so the briefing is empty: %s", error)
+            log.warning("The curator or the retriever failed, so the briefing is empty: %s", error)
             return Payload()
         if "curator" in usage and not payload.text.strip():
             _warn_of_no_briefing(usage["curator"])
@@ -196,7 +191,7 @@ class Memory:
             await asyncio.to_thread(runtime.bank.put, [record])
         if judge and record.success is not None and not runtime.judging.locked():
             await self._judge_a_few(runtime, judge)
-        return _public(record)
+        return record.public()
 
     async def _judge_a_few(self, runtime: MemoryRuntime, judge: Judge) -> None:
         """The judge answers again, so it gets a few of the records that waited through an outage."""
@@ -239,12 +234,12 @@ class Memory:
     def get(self, record_id: str) -> MemoryRecord | None:
         """Raises InputError if the record is damaged."""
         record = self._runtime().bank.find(storable(record_id)) if self._owns(record_id) else None
-        return _public(record) if record else None
+        return record.public() if record else None
 
     def records(self, where: Mapping[str, Any] | None = None) -> Iterator[MemoryRecord]:
         """Oldest first, failures and waiting ones too. `where` picks those with this metadata."""
         wanted = plain(where or {})
-        yield from (_public(record) for record in self._stored() if _has(record, wanted))
+        yield from (record.public() for record in self._stored() if _has(record, wanted))
 
     def delete(self, *record_ids: str) -> int:
         """Erase these records from the file, and return how many there were."""

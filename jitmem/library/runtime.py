@@ -11,10 +11,10 @@ from jitmem.config import Config, build, explicit, flatten, merge
 from jitmem.config.marks import ReadByMemory, marked
 from jitmem.errors import InputError, JitmemError, Outage
 from jitmem.memory.damage import Skipped
-from jitmem.memory.index import Index
 from jitmem.memory.jitmem import JitMem
 from jitmem.memory.judge import Judge
 from jitmem.memory.methods import MethodContext
+from jitmem.memory.own_retriever import open_index, own_retriever, own_rewrite
 from jitmem.memory.rag import Rag
 from jitmem.models.card import Card, read_card
 from jitmem.models.defaults import with_model_defaults
@@ -81,6 +81,8 @@ class MemoryRuntime:
         config: Config,
         arguments: Mapping[str, Any],
         given: Mapping[Role, ChatModel],
+        retriever: object = None,
+        rewrite: object = None,
     ) -> None:
         self.process = os.getpid()
         values = merge(chosen_settings(config, _SETTINGS), arguments)
@@ -99,10 +101,16 @@ class MemoryRuntime:
         self.models = RoleModels({"curator": config.curator, "judge": config.judge}, given=given)
         prompts = _prompts(card, config.prompts)
         context = MethodContext(
-            folder=path.parent, models=self.models, prompts=prompts, seed=0, settings=config.memory
+            folder=path.parent,
+            models=self.models,
+            prompts=prompts,
+            seed=0,
+            settings=config.memory,
+            retriever=own_retriever(config.memory, retriever),
+            rewrite=own_rewrite(config.memory, rewrite),
         )
         self.skipped = Skipped()
-        self.index = Index(path, config.memory, 0, namespace=namespace, skipped=self.skipped)
+        self.index = open_index(context, path, namespace, self.skipped)
         self.method = JitMem(context, self.index) if "curator" in self.models else Rag(context, self.index)
         self.judge = Judge(self.models["judge"], prompts) if "judge" in self.models else None
         self.bank = self.index.bank

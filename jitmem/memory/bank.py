@@ -14,7 +14,7 @@ from jitmem.errors import InputError
 from jitmem.memory.damage import BY_POSITION, DamagedRecord, stop
 from jitmem.support.database import Database, Schema, is_corruption
 from jitmem.support.hashing import digest
-from jitmem.types import Trajectory, Verdict
+from jitmem.types import MemoryRecord, Trajectory, Verdict
 
 DEFAULT_NAMESPACE = "default"
 WAITING = Verdict(False, "none", "It has no verdict yet.")
@@ -80,6 +80,18 @@ class Record:
     def why_no_verdict(self) -> str | None:
         """Set if a judge was asked, and refused or could not be understood."""
         return self.provenance.get(_NO_VERDICT)
+
+    def public(self) -> MemoryRecord:
+        """As the user's own code sees it."""
+        return MemoryRecord(
+            id=self.id,
+            task=self.trajectory.task.description or "",
+            opening=self.trajectory.opening,
+            steps=self.trajectory.steps,
+            success=self.success,
+            reason=self.why_no_verdict or self.verdict.reason,
+            metadata=self.metadata,
+        )
 
     def judged(self, verdict: Verdict) -> "Record":
         """With this verdict. One that could not be read leaves the record waiting, and is noted."""

@@ -5,7 +5,6 @@ import threading
 from array import array
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from jitmem.config import MemorySettings
 from jitmem.memory.bank import DEFAULT_NAMESPACE, Bank, Record
 from jitmem.memory.damage import Skipped, stop
 from jitmem.memory.distiller import Distiller
-from jitmem.memory.methods import MethodContext, Scorer
+from jitmem.memory.methods import Scorer
 from jitmem.memory.retrievers import FunctionRetriever, make_retriever, top_k
 from jitmem.support.aio import gather
 from jitmem.support.hashing import derive_seed
@@ -54,11 +53,9 @@ class Index:
         self._bank: Bank | None = None
         self._lock = threading.RLock()
 
-    @classmethod
-    def of_run(cls, context: MethodContext) -> Self:
-        distiller = Distiller(context) if context.settings.form == "distilled" else None
-        path = context.folder / "bank.db"
-        return cls(path, context.settings, context.seed, context.retriever, distiller=distiller)
+    async def find(self, task: Task, k: int) -> list[Record]:
+        """`search`, for a coroutine."""
+        return await asyncio.to_thread(self.search, task, k)
 
     def search(self, task: Task, k: int) -> list[Record]:
         """The k closest records, never the task's own. Ties are drawn from the seed and the task."""

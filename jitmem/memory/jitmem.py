@@ -1,6 +1,5 @@
 """Just-in-Time Memory: store trajectories raw, and decide what to say of them only when a task arrives."""
 
-import asyncio
 from collections.abc import Sequence
 
 from jitmem.config import MemorySettings
@@ -8,6 +7,7 @@ from jitmem.memory.curator import Curator
 from jitmem.memory.distiller import distilling_calls
 from jitmem.memory.index import Index
 from jitmem.memory.methods import MethodContext, refuse_options
+from jitmem.memory.own_retriever import open_index
 from jitmem.types import Experience, Payload, Role, Task
 
 
@@ -20,12 +20,12 @@ class JitMem:
     def __init__(self, context: MethodContext, index: Index | None = None) -> None:
         refuse_options(context.settings)
         self.k = context.settings.k
-        self.index = Index.of_run(context) if index is None else index
+        self.index = open_index(context) if index is None else index
         self.curator = Curator(context)
 
     async def recall(self, task: Task) -> Payload:
         """Retrieve the k closest trajectories, and have the curator brief the executor from them."""
-        records = await asyncio.to_thread(self.index.search, task, self.k)
+        records = await self.index.find(task, self.k)
         if self.k and not records:
             return Payload()
         return await self.curator.write(task, records)

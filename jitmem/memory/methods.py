@@ -11,7 +11,9 @@ from jitmem.errors import InputError
 from jitmem.hooks import HasDefaults, MayNotLearn, offers
 from jitmem.prompts import Prompts, Recollection
 from jitmem.support.names import load_plugin
-from jitmem.types import ChatModel, Command, Experience, MemoryMethod, Payload, Role, Task
+from jitmem.support.user_calls import takes
+from jitmem.support.user_code import names_code
+from jitmem.types import ChatModel, Command, Experience, MemoryMethod, Payload, Retriever, Role, Task
 
 _METHODS = {
     "jitmem": "jitmem.memory.jitmem:JitMem",
@@ -46,9 +48,9 @@ class MethodContext:
     seed: int
     settings: MemorySettings
     """The `memory.*` keys, with the token budget and the method's own options."""
-    retriever: Scorer | None = None
+    retriever: Scorer | Retriever | None = None
     rewrite: Rewrite | None = None
-    """These two are set where the caller passed them."""
+    """These two are set where the user passed or named them."""
     executor_room: int | None = None
     """Tokens that the executor can spare for a payload, where its context is known."""
 
@@ -84,6 +86,8 @@ def find_method(name: str) -> MethodFactory:
     if name.startswith(PASSED):
         raise InputError(f"memory.method={name} is an object that a script passed. Run that script again.")
     factory: MethodFactory = load_plugin("memory.method", name, _METHODS, "jitmem.methods")
+    if names_code(name) and not takes(factory, "context"):
+        raise InputError(f"memory.method={name} must be a class or a function that takes a MethodContext.")
     return factory
 
 

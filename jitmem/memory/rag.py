@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Sequence
 
 from jitmem.config import MemorySettings
+from jitmem.memory.bank import Record
 from jitmem.memory.distiller import distilling_calls
 from jitmem.memory.index import Index
 from jitmem.memory.methods import MethodContext, refuse_options
+from jitmem.memory.own_retriever import open_index
 from jitmem.memory.retrieved import Retrieved
 from jitmem.memory.truncation import fit_prompt
 from jitmem.models.tokens import TokenLimit
@@ -20,19 +22,20 @@ class Rag:
     def __init__(self, context: MethodContext, index: Index | None = None) -> None:
         refuse_options(context.settings)
         self._context = context
-        self.index = Index.of_run(context) if index is None else index
+        self.index = open_index(context) if index is None else index
 
     async def recall(self, task: Task) -> Payload:
-        return await asyncio.to_thread(self._paste, task)
+        records = await self.index.find(task, self._context.settings.k)
+        return await asyncio.to_thread(self._paste, task, records)
 
-    def _paste(self, task: Task) -> Payload:
+    def _paste(self, task: Task, records: Sequence[Record]) -> Payload:
         context = self._context
 
         def render(memories: Sequence[Recollection]) -> tuple[Message, ...]:
             shown = task.description if context.settings.show_task else None
             return context.prompts.messages("rag.j2", task=shown, memories=memories) if memories else ()
 
-        retrieved = Retrieved.of(self.index.search(task, context.settings.k), task, context)
+        retrieved = Retrieved.of(records, task, context)
         prompt = fit_prompt(render, retrieved.memories, TokenLimit(context.payload_tokens))
         return retrieved.payload("\n\n".join(message.content for message in prompt.messages), prompt)
 

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from jitmem.config import MemorySettings, ModelSettings
 from jitmem.config.marks import CarriedByCurator, marked
+from jitmem.config.settings import RETRIEVERS
 from jitmem.errors import InputError
 from jitmem.support.files import read_versioned, write_json
 from jitmem.support.hashing import digest
@@ -134,4 +135,8 @@ def _read(path: Path) -> Card:
     }
     if settings["memory"].get("method", "jitmem") not in _TRAINED_METHODS:
         raise InputError(f"{path} names a memory method that has no curator to train. Restore the file.")
+    if settings["memory"].get("retriever", RETRIEVERS[0]) not in RETRIEVERS:
+        raise InputError(
+            f"{path} names a retriever that is not ours. A card loads no code: restore the file."
+        )
     return replace(card, settings=settings)

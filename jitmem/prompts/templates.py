@@ -16,6 +16,7 @@ from jitmem.prompts.views import SAMPLES
 from jitmem.support.files import read_text, storable
 from jitmem.support.hashing import digest
 from jitmem.support.names import nearest
+from jitmem.support.shipped import own_or_shipped
 from jitmem.types import Message, Profile
 
 CURATOR_TEMPLATES = ("curator.j2", "trajectory.j2")
@@ -50,6 +51,7 @@ def template_hash(source: str) -> str:
 
 
 def _read_overrides(folder: Path, subfolder: str, known: Mapping[str, str]) -> dict[str, str]:
+    folder = own_or_shipped(folder)
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Set prompts to a folder of .j2 templates.")
     found = _read_folder(folder) | _read_folder(folder / subfolder)

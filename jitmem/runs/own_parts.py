@@ -1,30 +1,27 @@
 """The user's own parts of a run that its settings name: loading them, and noticing when they change."""
 
-from typing import Any
-
 from jitmem.agent.own.agent import Function, OwnAgent
 from jitmem.agent.own.program import Program
 from jitmem.config import Config
 from jitmem.errors import InputError
 from jitmem.memory.methods import PASSED
+from jitmem.memory.own_retriever import own_retriever, own_rewrite
 from jitmem.models.limits import Limits
 from jitmem.support.user_calls import check_callable
-from jitmem.support.user_code import hash_of_code, load_code, names_code, source_file
-from jitmem.types import Agent, Command
+from jitmem.support.user_code import hash_of_code, load_code, source_file
+from jitmem.types import Agent, Command, Reward
 
 
-def named_functions(config: Config, command: Command) -> dict[str, tuple[str, str]]:
-    """By the keyword that would pass it, each function's setting and what that names."""
-    named = {"agent": ("agent.function", config.agent.function)}
-    if command == "train":
-        named["reward"] = ("train.reward.function", config.train.reward.function)
-    return {keyword: (setting, name) for keyword, (setting, name) in named.items() if name}
+def named_agent(config: Config) -> Agent | None:
+    name = config.agent.function
+    if name and name.startswith(PASSED):
+        raise InputError(f"agent.function={name} is an object that a script passed. Run that script again.")
+    return load_code("agent.function", name) if name else None
 
 
-def load_function(setting: str, name: str) -> Any:
-    if name.startswith(PASSED):
-        raise InputError(f"{setting}={name} is an object that a script passed. Run that script again.")
-    return load_code(setting, name)
+def named_reward(config: Config, command: Command) -> Reward | None:
+    name = config.train.reward.function
+    return load_code("train.reward.function", name) if name and command == "train" else None
 
 
 def own_agent(config: Config, function: Agent | None, limits: Limits) -> OwnAgent | None:
@@ -41,19 +38,23 @@ def own_agent(config: Config, function: Agent | None, limits: Limits) -> OwnAgen
 
 def check_own_parts(config: Config, command: Command) -> None:
     """Load them all, for a command that pays for other work before it needs them."""
-    named = named_functions(config, command)
-    functions = {keyword: load_function(*named[keyword]) for keyword in named}
-    own_agent(config, functions.get("agent"), Limits([]))
+    own_agent(config, named_agent(config), Limits([]))
+    named_reward(config, command)
+    own_retriever(config.memory)
+    own_rewrite(config.memory)
 
 
 def file_hashes(config: Config, command: Command) -> dict[str, str]:
     """The files that the settings name as code. A function's hash cannot see into a framework's objects."""
-    named = dict(named_functions(config, command).values())
-    named |= {"env.name": config.env.name, "memory.method": config.memory.method}
-    files = {setting: [source_file(name)] for setting, name in named.items() if names_code(name)}
-    if config.agent.command:
-        files["agent.command"] = [*Program(config.agent.command).files]
-    return {
-        f"file of {setting}": " ".join(hash_of_code(path) for path in paths if path)
-        for setting, paths in files.items()
+    named = {
+        "env.name": config.env.name,
+        "agent.function": config.agent.function,
+        "memory.method": config.memory.method,
+        "memory.retriever": config.memory.retriever,
+        "memory.rewrite": config.memory.rewrite,
+        "train.reward.function": config.train.reward.function if command == "train" else None,
     }
+    files = {setting: [path] for setting, name in named.items() if name and (path := source_file(name))}
+    if config.agent.command:
+        files["agent.command"] = Program(config.agent.command).files
+    return {f"file of {setting}": " ".join(map(hash_of_code, paths)) for setting, paths in files.items()}

@@ -13,6 +13,7 @@ from jitmem.errors import InputError
 from jitmem.hooks import ChecksTasks, DescribesDemonstrations, HasOwnAgentProfile, HasPromptLimit, offers
 from jitmem.memory.judge import Judge
 from jitmem.memory.methods import MethodContext, MethodFactory, Rewrite, Scorer, find_method
+from jitmem.memory.own_retriever import own_retriever, own_rewrite
 from jitmem.models.card import Card, read_card
 from jitmem.models.defaults import FALLBACKS
 from jitmem.models.limits import Limits
@@ -20,14 +21,25 @@ from jitmem.models.roles import RoleModels
 from jitmem.prompts import Prompts
 from jitmem.runs.curator_use import card_of
 from jitmem.runs.fingerprints import HeldValues
-from jitmem.runs.own_parts import load_function, named_functions, own_agent
+from jitmem.runs.own_parts import named_agent, named_reward, own_agent
 from jitmem.runs.pool import Pool
 from jitmem.runs.resolve import card_for, checked, resolve, with_passed_agent
 from jitmem.runs.resources import Resources
-from jitmem.runs.tasks import select
+from jitmem.runs.tasks import chosen_tasks
 from jitmem.runs.upgrades import kept_templates
 from jitmem.support.terminal import log
-from jitmem.types import Agent, Benchmark, ChatModel, Command, MemoryMethod, Profile, Reward, Role, Task
+from jitmem.types import (
+    Agent,
+    Benchmark,
+    ChatModel,
+    Command,
+    MemoryMethod,
+    Profile,
+    Retriever,
+    Reward,
+    Role,
+    Task,
+)
 
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -42,7 +54,7 @@ class PassedObjects:
     benchmark: Benchmark | None = None
     method: MethodFactory | None = None
     models: Mapping[Role, ChatModel] | None = None
-    retriever: Scorer | None = None
+    retriever: Scorer | Retriever | None = None
     rewrite: Rewrite | None = None
     tasks: Sequence[Task] | None = None
     memory_folder: Path | None = None
@@ -90,9 +102,7 @@ class Setup:
         self.held_values = HeldValues(self.own.functions())
         self.agent = own_agent(config, self.own.agent, self.resources.agent_limits(config))
         self.executor_name = self.agent.name if self.agent else config.executor.model
-        self.tasks = passed.tasks or select(
-            self.benchmark.tasks(config.env.split), config.env.limit, config.env.per_kind
-        )
+        self.tasks = passed.tasks or chosen_tasks(self.benchmark.tasks(config.env.split), config.env)
         self.profile = self._profile(config.env.split)
         self.name = self.tasks[0].benchmark
         """The benchmark's name."""
@@ -112,10 +122,14 @@ class Setup:
         self.reward = self.own.reward
 
     def _own_parts(self) -> PassedObjects:
-        passed = self.passed.functions()
-        named = named_functions(self.config, self.command)
-        loaded = {keyword: load_function(*named[keyword]) for keyword in named if keyword not in passed}
-        return replace(self.passed, **loaded)
+        config, passed = self.config, self.passed
+        return replace(
+            passed,
+            retriever=own_retriever(config.memory, passed.retriever),
+            rewrite=own_rewrite(config.memory, passed.rewrite),
+            agent=named_agent(config) if passed.agent is None else passed.agent,
+            reward=named_reward(config, self.command) if passed.reward is None else passed.reward,
+        )
 
     def _profile(self, split: str) -> Profile:
         """Also has the benchmark check its tasks, unless the user's own agent scores them."""
@@ -187,8 +201,8 @@ class Setup:
                 prompts=self.prompts,
                 seed=seed,
                 settings=self.config.memory,
-                retriever=self.passed.retriever,
-                rewrite=self.passed.rewrite,
+                retriever=self.own.retriever,
+                rewrite=self.own.rewrite,
                 executor_room=self._executor_room(),
             )
         )

@@ -60,18 +60,25 @@ class _SharedLoop:
 _shared_loop = _SharedLoop()
 
 
+def takes(function: Any, *parameters: str) -> bool:
+    """Whether it can be called with so many arguments."""
+    try:
+        inspect.signature(function).bind(*parameters)
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # A compiled function may have no signature to read.
+    return True
+
+
 def check_callable(name: str, function: object, *parameters: str) -> None:
     """Refuse what could never be called with these arguments, before anything is paid for."""
     form = f"a function of ({', '.join(parameters)})"
     if inspect.isclass(function) or not callable(function):
         kind = "a class" if inspect.isclass(function) else f"a {type(function).__name__}"
         raise InputError(f"{name} is {kind}. Give {form}.")
-    try:
-        inspect.signature(function).bind(*parameters)
-    except TypeError as error:
-        raise InputError(f"{name} must be {form}, but: {error}.") from None
-    except ValueError:
-        pass  # A compiled function may have no signature to read.
+    if not takes(function, *parameters):
+        raise InputError(f"{name} must be {form}, but it takes {inspect.signature(function)}.")
 
 
 def too_slow(name: str, seconds: float, setting: str) -> str:

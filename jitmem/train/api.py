@@ -11,7 +11,7 @@ from jitmem.runs.setup import PassedObjects
 from jitmem.support.extras import require
 from jitmem.support.user_calls import on_callers_loop
 from jitmem.train.stopping import Stop
-from jitmem.types import Agent, Benchmark, ChatModel, Reward, Role
+from jitmem.types import Agent, Benchmark, ChatModel, Retriever, Reward, Role
 
 
 def require_training() -> None:
@@ -30,7 +30,7 @@ def train_curator(
     *,
     benchmark: Benchmark | None = None,
     models: Mapping[Role, ChatModel] | None = None,
-    retriever: Scorer | None = None,
+    retriever: Scorer | Retriever | None = None,
     rewrite: Rewrite | None = None,
     agent: Agent | None = None,
     reward: Reward | None = None,
@@ -47,7 +47,7 @@ async def atrain_curator(
     *,
     benchmark: Benchmark | None = None,
     models: Mapping[Role, ChatModel] | None = None,
-    retriever: Scorer | None = None,
+    retriever: Scorer | Retriever | None = None,
     rewrite: Rewrite | None = None,
     agent: Agent | None = None,
     reward: Reward | None = None,

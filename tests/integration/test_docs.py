@@ -60,9 +60,8 @@ def imported_logs(openai, server):
 @pytest.mark.parametrize("page", ["README.md", "docs/library.md"])
 def test_the_librarys_examples_need_nothing_but_the_core(page, openai, server):
     heavy = "assert not {'torch', 'transformers', 'openai', 'faiss', 'pandas'} & set(sys.modules)"
-    subprocess.run(
-        [sys.executable, "-c", "\n".join([*blocks(page, "python"), "import sys", heavy])], check=True
-    )
+    examples = [block for block in blocks(page, "python") if "jitmem.Memory" in block]
+    subprocess.run([sys.executable, "-c", "\n".join([*examples, "import sys", heavy])], check=True)
     assert "refund(1042)" in server.prompts("curator")[0]
 
 

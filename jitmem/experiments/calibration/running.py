@@ -28,7 +28,7 @@ from jitmem.memory.methods import find_method
 from jitmem.models.spending import Cost
 from jitmem.runs.results import Result
 from jitmem.runs.setup import PassedObjects
-from jitmem.runs.tasks import select, shuffled
+from jitmem.runs.tasks import chosen_tasks, shuffled
 from jitmem.types import Task, Usage
 
 _FEWEST_TASKS = 6
@@ -102,7 +102,8 @@ class Calibration:
             tested = tested or {task.key for task in benchmark.tasks(usual_test)}
         tasks = [task for task in benchmark.tasks(split) if task.key not in tested]
         if tasks:
-            tasks = select(tasks, config.env.limit, config.env.per_kind)
+            # Like env.split, env.ids names tasks of the test.
+            tasks = chosen_tasks(tasks, config.env.model_copy(update={"split": split, "ids": None}))
         if len(tasks) < _FEWEST_TASKS:
             raise InputError(
                 f"Calibration needs at least {_FEWEST_TASKS} tasks outside the test split, "

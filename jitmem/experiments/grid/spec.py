@@ -16,6 +16,7 @@ from jitmem.errors import InputError
 from jitmem.experiments.scheduler import MODELS_AT_ONCE, naming
 from jitmem.runs.setup import PassedObjects
 from jitmem.support.names import nearest
+from jitmem.support.shipped import own_or_shipped
 
 Layer = Mapping[str, Any]
 
@@ -74,7 +75,9 @@ class Grid:
         for source in sources:
             if not isinstance(source, str | os.PathLike | Mapping):
                 raise InputError("Describe a grid by YAML files, `key=value` overrides and mappings.")
-            folder = Path(source).parent if not isinstance(source, Mapping) and _is_file(source) else Path()
+            folder = Path()
+            if not isinstance(source, Mapping) and _is_file(source):
+                folder = own_or_shipped(Path(source)).parent
             self._read(read_source(source), folder)
         if not self.variants:
             raise InputError(
@@ -184,7 +187,7 @@ def _name_and_setting(key: str) -> tuple[str, str]:
 
 def _is_file(source: Any) -> bool:
     try:
-        return Path(source).is_file()
+        return own_or_shipped(Path(source)).is_file()
     except OSError:  # An override can be too long for a path.
         return False
 

@@ -19,7 +19,7 @@ PACE = "concurrency rpm tpm timeout deadline retries max_wait"
         (Config, marks.OnlyForTraining, "train"),
         (Config, marks.NotForTraining, "seeds batch_size"),
         (Config, marks.DecidesPlay, "env executor agent user"),
-        (Config, marks.SelectsTasks, "env.split env.limit env.per_kind"),
+        (Config, marks.SelectsTasks, "env.split env.ids env.kinds env.limit env.per_kind"),
         (Config, marks.SharedWithPools, "env executor agent judge user prompts"),
         (Config, marks.ForWholeCommand, "budget_usd budget_tokens out"),
         (ModelSettings, marks.Address, ADDRESS),
@@ -33,9 +33,9 @@ PACE = "concurrency rpm tpm timeout deadline retries max_wait"
         (
             MemorySettings,
             marks.ReadByMemory,
-            "k words show_task show_reasoning retriever embedder store budget",
+            "k words show_task show_reasoning retriever rewrite embedder store budget",
         ),
-        (MemorySettings, marks.OnlyForJitMem, "words show_task show_reasoning store form"),
+        (MemorySettings, marks.OnlyForJitMem, "words show_task show_reasoning rewrite store form"),
     ],
 )
 def test_a_mark_is_on_exactly_these_settings_in_this_order(settings, mark, keys):

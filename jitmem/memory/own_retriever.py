@@ -1,0 +1,114 @@
+"""The user's own retrieval: a retriever, which may see whole records, and a rewrite of what it finds."""
+
+import asyncio
+import inspect
+from collections.abc import Iterable
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+from jitmem.config import MemorySettings
+from jitmem.errors import InputError
+from jitmem.memory.bank import DEFAULT_NAMESPACE, Record
+from jitmem.memory.damage import Skipped
+from jitmem.memory.distiller import Distiller
+from jitmem.memory.index import Index
+from jitmem.memory.methods import MethodContext, Rewrite, Scorer
+from jitmem.support.aio import run_sync
+from jitmem.support.user_calls import call_user, check_callable
+from jitmem.support.user_code import describe_crash, load_code, names_code
+from jitmem.types import MemoryRecord, Retriever, Task
+
+
+def own_rewrite(settings: MemorySettings, passed: Any = None) -> Rewrite | None:
+    """The one that was passed, or else the one that the settings name, if any."""
+    if passed is None and settings.rewrite is None:
+        return None
+    rewrite: Rewrite = load_code("memory.rewrite", settings.rewrite or "") if passed is None else passed
+    check_callable("The rewrite", rewrite, "task", "memories")
+    if inspect.iscoroutinefunction(rewrite):
+        raise InputError("The rewrite is async. Make it a plain function: it runs on a thread of its own.")
+    return rewrite
+
+
+def own_retriever(settings: MemorySettings, passed: Any = None) -> Scorer | Retriever | None:
+    """The same for a function that scores the stored tasks, or an object with `search`, or its class."""
+    if passed is None and not names_code(settings.retriever):
+        return None
+    retriever = load_code("memory.retriever", settings.retriever) if passed is None else passed
+    if inspect.isclass(retriever):
+        try:
+            retriever = retriever()
+        except Exception as error:
+            raise InputError(
+                f"The retriever is a class that could not be made. Name an instance. {describe_crash(error)}"
+            ) from error
+    if isinstance(retriever, Retriever) and not callable(retriever):
+        check_callable("The retriever's search", retriever.search, "task", "records", "k")
+    elif inspect.iscoroutinefunction(retriever):
+        raise InputError("An async retriever must be an object with search(task, records, k).")
+    else:
+        check_callable("A retriever with no search method", retriever, "task", "stored_tasks")
+    return cast(Scorer | Retriever, retriever)
+
+
+def open_index(
+    context: MethodContext,
+    path: Path | None = None,
+    namespace: str = DEFAULT_NAMESPACE,
+    skipped: Skipped | None = None,
+) -> Index:
+    """With the retriever that the context asks for. By default, over the bank in the method's folder."""
+    path, settings, retriever = path or context.folder / "bank.db", context.settings, context.retriever
+    distiller = Distiller(context) if settings.form == "distilled" else None
+    if retriever is None or callable(retriever):
+        return Index(path, settings, context.seed, retriever, namespace, skipped, distiller)
+    return RecordIndex(retriever, path, settings, context.seed, None, namespace, skipped, distiller)
+
+
+class RecordIndex(Index):
+    """Hands the user's retriever every record that the task may recall, oldest first."""
+
+    def __init__(self, retriever: Retriever, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._own_retriever = retriever
+        self._records: dict[int, tuple[Record, MemoryRecord]] = {}
+        """By position in the bank. Each is read once."""
+
+    def search(self, task: Task, k: int) -> list[Record]:
+        return run_sync(self.find(task, k))
+
+    async def find(self, task: Task, k: int) -> list[Record]:
+        recallable = await asyncio.to_thread(self._recallable, task) if k else []
+        if not recallable:
+            return []
+        shown = tuple(public for _, public in recallable)
+        search = partial(self._own_retriever.search, task.description or "", shown, k)
+        found = await call_user(search, "The retriever")
+        ids = await call_user(partial(_first_ids, found, k), "The retriever")  # It may be a generator.
+        by_id = {record.id: record for record, _ in recallable}
+        if not by_id.keys() >= set(ids):
+            raise InputError("The retriever's search must return some of the records that it was given.")
+        return [by_id[id_] for id_ in dict.fromkeys(ids)]
+
+    def _recallable(self, task: Task) -> list[tuple[Record, MemoryRecord]]:
+        with self._lock:
+            self._catch_up()
+            # Asked each time, so that a deleted record never reaches the user's code again.
+            present = set(self.bank.positions(self._namespace))
+            known, self._records = self._records, {}
+            for position in self._positions:
+                if position not in present:
+                    continue
+                if position in known:
+                    self._records[position] = known[position]
+                elif record := self.bank.at(position, self._on_damage):
+                    self._records[position] = record, record.public()
+            return [pair for pair in self._records.values() if pair[0].trajectory.task.key != task.key]
+
+
+def _first_ids(found: object, k: int) -> list[str]:
+    """What is no record has no id."""
+    records = list(islice(found, k)) if isinstance(found, Iterable) else [found]
+    return [record.id if isinstance(record, MemoryRecord) else "" for record in records]
