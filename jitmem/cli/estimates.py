@@ -77,4 +77,4 @@ def show_grid_estimate(spec: "Grid", planned: Sequence["Cell"]) -> None:
         f"At most {calls.total():,} calls and {sum(cell.output_tokens for cell in cells):,} output tokens, "
         "besides retries and one check of each model."
     )
-    print(run_sync(_described(estimate_grid_cost(cells), spec.config)))
+    print(run_sync(_described(estimate_grid_cost(planned), spec.config)))
