@@ -36,7 +36,7 @@ class Options(Section):
     """The choices. Unset, they are all the answers in the data."""
     show_labels: bool = True
     """Whether the executor's prompt lists the choices."""
-    tolerance: NonNegativeFloat = 0
+    tolerance: NonNegativeFloat = 0.0
     """How far a number may lie from the answer."""
     timeout: PositiveFloat = 600
     """Seconds that the user's function may take to score one answer."""

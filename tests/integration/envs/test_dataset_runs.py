@@ -11,6 +11,7 @@ import pytest
 
 import jitmem
 from jitmem.errors import InputError
+from jitmem.types import AgentResult
 from tests.support import tiny
 from tests.support.helpers import ROOT, cli, evaluate, rows, script
 from tests.support.server import completion, prompt_of
@@ -147,3 +148,14 @@ def test_the_banking77_recipes_splits_share_no_request():
     requests = {(row["task"].lower(), row["split"]) for row in written}
     assert len(dict(requests)) == len(requests)
     assert len({row["answer"] for row in written if row["split"] == "pool"}) == 77
+
+
+def test_an_own_agent_needs_no_answers_and_gets_the_general_prompts(server):
+    Path("tasks.csv").write_text("task,url\n" + "".join(f"Visit {n},page-{n}\n" for n in range(4)))
+
+    def agent(task, briefing):
+        return AgentResult([("open", f"opened {task.data['url']}")], 1)
+
+    curator = ["curator.model=vllm:curator", f"curator.base_url={server.url}", "memory.labels=verifier"]
+    evaluate(*DATA, *curator, "env.split=all", "seeds=0", "batch_size=2", agent=agent)
+    assert "> open\nopened page-" in prompt_of(server.requests[-1])

@@ -13,9 +13,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from jitmem.envs import load
+from jitmem.envs.dataset.options import Options
 from jitmem.envs.dataset.scoring import read_number
 from jitmem.errors import InputError, JitmemError
 from tests.support.encodings import ENCODINGS, saved
+from tests.support.helpers import ROOT
 
 CLEAN = 'id,task,answer,city\n1,"Où, là?",3,Paris\n2,"Two\nlines",no,Rome\n'
 EXPECTED = [
@@ -353,3 +355,8 @@ def test_banking77_has_its_published_sizes():
     benchmark = load("dataset", data=os.environ["JITMEM_TEST_BANKING77"], columns=columns, score="choice")
     assert benchmark.profile("train").details == {"rows": 10_003, "labels": 77}
     assert len(ids(benchmark, "test")) == 3080
+
+
+def test_the_docs_list_every_option():
+    table = (ROOT / "docs/dataset.md").read_text().partition("## Options")[2]
+    assert [name for name in Options.model_fields if f"`{name}" not in table] == []
