@@ -311,7 +311,8 @@ async def main(arguments):
                             flush=True,
                         )
                 for seen in (5, 10, 20):
-                    found[f"{seen} episodes drawn by lot"] += check.resampled(seen)
+                    if seen < len(check.tasks):
+                        found[f"{seen} episodes drawn by lot"] += check.resampled(seen)
     await runner.cleanup()
     for basis, results in sorted(found.items()):
         hits, widths = zip(*results, strict=True)

@@ -126,9 +126,10 @@ class Estimator:
         """Add what recalling and learning take. Returns the briefing's length."""
         config = subject.config
         if has_own_method(config):
-            for role, work in (("curator", rates.episode), ("writer", rates.learning)):
-                if getattr(config, role).model:
-                    work[role] = None
+            if config.curator.model:
+                rates.episode["curator"] = None
+            if config.writer.model:
+                rates.learning["writer"] = None
             rates.basis.append("Your own method is not run, so its briefings may fill memory.budget.")
             return Range(0, config.memory.budget)
         real, shown = [], "stand-ins, from the rehearsed episodes"

@@ -103,7 +103,7 @@ def _harmless(config: Config, scratch: Path) -> Config:
     """The settings without what would load weights, reach a server or run the user's own code."""
     config = config.model_copy(deep=True)
     config.out, config.agent = scratch, AgentSettings()
-    config.memory.init, config.memory.retriever = None, "bm25"
+    config.memory.init, config.memory.retriever, config.memory.rewrite = None, "bm25", None
     if config.executor.provider in ("", "scripted"):
         config.executor.model = "vllm:stand in"
     if config.curator.provider == "hf" and read_card(config.curator, download=False) is None:
