@@ -52,7 +52,7 @@ class _Row:
         return Piece(self.lanes, self.fresh, position, self.owner, self.lane)
 
 
-def _bytes_per_token(config: Any, dtype: torch.dtype) -> int:
+def bytes_per_token(config: Any, dtype: torch.dtype) -> int:
     heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
     width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
     return int(2 * config.num_hidden_layers * heads * width * dtype.itemsize)
@@ -73,7 +73,7 @@ class Decoder:
         self.room = BATCH_TOKENS
         """How many tokens' keys and values to have in play at once."""
         if self._can_pack:
-            held = capacity // _bytes_per_token(config, model.dtype)
+            held = capacity // bytes_per_token(config, model.dtype)
             # A GPU loses more by a small batch than by reading a prompt again.
             self.room = held if self._on_cpu else max(held, BATCH_TOKENS)
 

@@ -10,6 +10,8 @@ from jitmem.models.local.attention import Lanes
 
 _RETOKENISED_TAIL = 8
 """A prompt that continues another may still differ from it in so many of the last tokens."""
+_MOST_PREFIXES = 1024
+"""Each prompt is compared with all of them, and a very small model's would otherwise pile up."""
 
 
 @dataclass(eq=False)
@@ -81,7 +83,7 @@ class PrefixCache:
         # To drop one that is in use would free nothing.
         idle = [prefix for prefix in self._prefixes if not prefix.in_use]
         for prefix in sorted(idle, key=favoured.__contains__):
-            if excess <= 0:
+            if excess <= 0 and len(self._prefixes) <= _MOST_PREFIXES:
                 break
             excess -= prefix.lanes.nbytes
             self._remove(prefix)
