@@ -10,12 +10,13 @@ import random
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 from jitmem.analysis.report.page import build_page
 from jitmem.memory.bank import DEFAULT_NAMESPACE, Bank, Record
@@ -86,10 +87,17 @@ def make_up_training(bank: Path, run: Path) -> None:
 
 
 @contextmanager
-def timed(figures: dict[str, float], name: str) -> Iterator[None]:
-    start = time.perf_counter()
+def timed(figures: dict[str, float], name: str, cpu_seconds: Callable[[], float]) -> Iterator[None]:
+    """CPU time is given too, since it changes little with what else the machine is doing."""
+    start, cpu_start = time.perf_counter(), cpu_seconds()
     yield
-    figures[name] = round(time.perf_counter() - start, 2)
+    figures[f"{name}_s"] = round(time.perf_counter() - start, 2)
+    figures[f"{name}_cpu_s"] = round(cpu_seconds() - cpu_start, 2)
+
+
+def chromium_cpu_seconds(browser: Browser) -> float:
+    processes = browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
+    return float(sum(process["cpuTime"] for process in processes))
 
 
 def wait_until_drawn(page: Page) -> None:
@@ -98,15 +106,17 @@ def wait_until_drawn(page: Page) -> None:
 
 def measure(runs: list[Path], report: Path) -> dict[str, float]:
     figures: dict[str, float] = {}
-    with timed(figures, "write_s"):
+    with timed(figures, "write", time.process_time):
         report.write_text(build_page(runs)[0], encoding="utf-8")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        with timed(figures, "open_s"):
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, cpu_seconds = browser.new_page(), partial(chromium_cpu_seconds, browser)
+        page.wait_for_timeout(3000)  # Chromium is still starting.
+        with timed(figures, "open", cpu_seconds):
             page.goto(report.as_uri())
             wait_until_drawn(page)
         for section in page.locator("section:has(input[type=search])").all():
-            with timed(figures, f"first_search_of_{section.get_attribute('id')}_s"):
+            with timed(figures, f"first_search_of_{section.get_attribute('id')}", cpu_seconds):
                 section.locator("input[type=search]").fill("no such words")
                 wait_until_drawn(page)
         figures["steps_kept"] = page.locator("select[name=step] option").count()

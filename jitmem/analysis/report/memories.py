@@ -23,6 +23,7 @@ class Memories:
     def __init__(self) -> None:
         self._packed = PackedList()
         self._numbers: dict[str, int] = {}
+        self._looked_up: dict[tuple[Bank, str, str], int | None] = {}
 
     def retrieved(
         self, banks: Sequence[Bank | None], task_ids: Sequence[str], sources: Sequence[str]
@@ -37,11 +38,18 @@ class Memories:
         """Two banks may give one id to different records. Showing neither is better than the wrong one."""
         if source is None:
             return None
-        records = [bank.find(source) for bank in banks if bank]
-        numbers = {
-            self._number(record) for record in records if record and record.trajectory.task.id == task_id
-        }
+        numbers = {self._number_in(bank, task_id, source) for bank in banks if bank} - {None}
         return numbers.pop() if len(numbers) == 1 else None
+
+    def _number_in(self, bank: Bank, task_id: str, source: str) -> int | None:
+        key = (bank, task_id, source)
+        if key not in self._looked_up:
+            record = bank.find(source)
+            if record and record.trajectory.task.id == task_id:
+                self._looked_up[key] = self._number(record)
+            else:
+                self._looked_up[key] = None
+        return self._looked_up[key]
 
     def _number(self, record: Record) -> int:
         trajectory = record.trajectory

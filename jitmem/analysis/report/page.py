@@ -80,9 +80,10 @@ def _shown_groups(groups: Sequence[Group], pool_seeds: bool, pool_runs: NamedRun
         yield ShownGroup(section, [])
 
 
-def _shown_training(run: StoredRun, memories: Memories) -> ShownTraining:
-    log = TrainingLog(run)
-    return ShownTraining(run, training_findings(log), training_charts(log), TrainingRollouts(run, memories))
+def _shown_trainings(runs: Sequence[StoredRun], memories: Memories) -> Iterator[ShownTraining]:
+    for run in runs:
+        log, rollouts = TrainingLog(run), TrainingRollouts(run, memories, runs=len(runs))
+        yield ShownTraining(run, training_findings(log), training_charts(log), rollouts)
 
 
 def _allowed(code: str) -> str:
@@ -135,8 +136,12 @@ def build_page(
         raise InputError(
             f"These runs hold {count:,} episodes, and a report takes {MAX_EPISODES:,}. Name fewer."
         )
+    if not runs and (baseline or pool_runs):
+        raise InputError(
+            "--baseline and --pool-runs name evaluations, and there is none here. Leave them out."
+        )
     compared = arranged(found.groups, baseline, pool_seeds=pool_seeds, pool_runs=pool_runs, regroup=regroup)
     groups, memories = list(_shown_groups(compared, pool_seeds, pool_runs or {})), Memories()
-    trainings = [_shown_training(run, memories) for run in found.trainings]
+    trainings = list(_shown_trainings(found.trainings, memories))
     complete = all(run.complete for run in [*runs, *found.trainings])
     return storable(_render(groups, trainings, memories)), complete

@@ -18,7 +18,7 @@ from jitmem.memory.bank import Bank
 from jitmem.runs.rollouts import KeptEpisode, KeptRollout, RolloutFile, rollout_files
 
 STEP_BYTES, VALIDATION_BYTES = 20_000_000, 10_000_000
-"""How much of the page one run's steps and its validations may take."""
+"""How much of the page the steps and the validations of all its training runs may take."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ def _best_first(rollout: KeptRollout) -> tuple[bool, float]:
 class TrainingRollouts:
     """Reads one training run's rollouts, and packs what the report shows of them."""
 
-    def __init__(self, run: StoredRun, memories: Memories) -> None:
+    def __init__(self, run: StoredRun, memories: Memories, *, runs: int) -> None:
+        """`runs` is how many training runs share the page."""
         self._memories = memories
         self._refreshes: Sequence[int] = run.settings.get("train.refresh_bank_at") or ()
         self._task_numbers: dict[tuple[str, ...], int] = {}
@@ -91,8 +92,8 @@ class TrainingRollouts:
             self._banks = {path.name: open_bank(path, stack) for path in run.folder.glob("memory/*")}
             steps = [file for file in files if file.phase == "step"]
             validations = [file for file in files if file.phase == "validation"]
-            self.steps = _within(STEP_BYTES, steps, self._packed_step)
-            self.validations = _within(VALIDATION_BYTES, validations, self._packed_validation)
+            self.steps = _within(STEP_BYTES // runs, steps, self._packed_step)
+            self.validations = _within(VALIDATION_BYTES // runs, validations, self._packed_validation)
 
     def _banks_of(self, rollout: KeptRollout) -> list[Bank | None]:
         """The bank that was last rebuilt before its step, or else the run's copies of its pools."""

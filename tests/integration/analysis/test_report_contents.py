@@ -7,6 +7,7 @@ import itertools
 import json
 import math
 import re
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -74,6 +75,10 @@ def test_a_long_training_keeps_evenly_spaced_steps_and_says_so(monkeypatch):
     page = page_of("curator")
     assert re.findall(r'id="training-1-step-(\d+)"', page) == ["1", "5", "9", "13", "17", "20"]
     assert "holds 6 of the 20 steps" in page
+    shutil.copytree("curator", "again/curator")
+    shared = page_of("curator", "again")
+    assert shared.count("holds 3 of the 20 steps") == 2
+    assert "<h2>Training: again/curator</h2>" in shared
 
 
 def test_a_source_comes_from_the_bank_that_its_step_used():
@@ -107,6 +112,12 @@ def test_figures_that_are_not_numbers_break_no_chart_and_no_json():
     page = page_of(store_training("curator", [rollout("step", 1, 0, 1, "hint", advantage=math.nan)], metrics))
     assert unpacked(page, "training-1-step-1")[0]["briefings"][0]["advantage"] is None
     assert len(re.search('<polyline points="(.*?)"', page)[1].split()) == 1
+
+
+def test_a_training_run_is_no_baseline():
+    done = cli("report", store_training("curator", []), "--baseline", "curator")
+    assert done.exit_code == 2
+    assert "name evaluations" in done.output
 
 
 def test_damaged_rollouts_are_named():

@@ -6,8 +6,10 @@ function showTip(figure, beside, lines) {
   tip.hidden = false;
   const frame = figure.getBoundingClientRect();
   const { left, right, top } = beside.getBoundingClientRect();
-  const fitsRight = right + 10 + tip.offsetWidth < frame.right;
-  tip.style.left = `${Math.max((fitsRight ? right + 10 : left - 10 - tip.offsetWidth) - frame.left, 0)}px`;
+  // On the side with more room, so that it never covers what it describes.
+  const [roomLeft, roomRight] = [left - frame.left - 10, frame.right - right - 10];
+  tip.style.maxWidth = `${Math.max(roomLeft, roomRight)}px`;
+  tip.style.left = `${roomRight > roomLeft ? frame.width - roomRight : roomLeft - tip.offsetWidth}px`;
   tip.style.top = `${top - frame.top}px`;
 }
 
