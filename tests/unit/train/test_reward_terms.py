@@ -153,7 +153,7 @@ def test_plain_functions_run_beside_the_event_loop_up_to_the_concurrency():
 
 @pytest.mark.parametrize(
     ("function", "message"),
-    [(0.5, "is a float"), (lambda briefing: 0, "too many"), (lambda a, b, task: 0, "'task'")],
+    [(0.5, "is a float"), (lambda briefing: 0, r"takes \(briefing\)"), (lambda a, b, task: 0, "a, b, task")],
 )
 def test_what_cannot_be_called_with_a_briefing_and_episodes_is_refused(function, message):
     with pytest.raises(InputError, match=message):
