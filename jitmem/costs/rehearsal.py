@@ -114,7 +114,12 @@ def _harmless(config: Config, scratch: Path) -> Config:
 
 
 def _ranges(low: Mapping[Role, Tokens], high: Mapping[Role, Tokens]) -> ByRole:
-    return {role: TokenRange(low[role], high[role]) for role in high if high[role].calls}
+    """How often a rival calls its writer depends on the filler, so the high end takes the larger count."""
+    ranges = {}
+    for role, most in high.items():
+        if most.calls:
+            ranges[role] = TokenRange(low[role], most * max(low[role].calls / most.calls, 1))
+    return ranges
 
 
 async def _no_briefing(task: Task) -> Payload:

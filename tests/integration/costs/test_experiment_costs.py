@@ -17,6 +17,20 @@ grid:
     none: {memory.method: none}
     distilled: {memory.form: distilled, pool: p}
 """
+TRAINING_GRID = """
+out: out
+seeds: [0]
+env: {max_steps: 2}
+executor: {model: "vllm:big", base_url: "http://127.0.0.1:9/v1"}
+curator: {model: "hf:runs/start"}
+grid:
+  pools:
+    p: {env.limit: 20}
+  curators:
+    plain: {pool: p, seeds: [0, 1], train.steps: 3}
+  variants:
+    plain: {curator.model: "trained:plain"}
+"""
 
 
 @pytest.fixture
@@ -89,15 +103,18 @@ def test_a_training_counts_its_steps_validations_and_teacher_and_resumes_from_it
     assert episodes_in(dry_run("train", *longer)) == (16 + 5, 16 + 5)
 
 
+@pytest.mark.slow
 def test_a_launch_counts_the_bank_that_it_must_collect_and_each_executor_of_a_mix(games, pool):
     recipe = [ROOT / "train/alfworld.yaml", ROOT / "train/variants/two-executors.yaml", f"env.data={games}"]
     recipe += ["env.max_steps=2", "train.steps=10", "train.refresh_bank_at=[5]"]
     # Two executors each validate twice on 24 tasks, and play the other 96 for the refresh.
     training = 10 * 32 * 8 + 2 * (2 * 24 + 96)
     estimate = dry_run("launch", *recipe)
-    assert episodes_in(estimate) == (training + 120,) * 2
+    assert episodes_in(estimate) == (training,) * 2
     assert row_of("executor", estimate)[-1] == "free"
     assert "Set train.mix.gpt.executor.prices.input" in estimate
+    recipe += priced("executor")
+    assert episodes_in(dry_run("launch", *recipe)) == (training + 120,) * 2
     assert episodes_in(dry_run("launch", *recipe, f"train.bank={pool}")) == (training,) * 2
 
 
@@ -109,3 +126,11 @@ def test_skillos_plays_a_chain_for_each_rollout(games):
     estimate = dry_run("train", *recipe, f"env.data={games}", "env.max_steps=2", "train.steps=1")
     assert episodes_in(estimate) == (32 * 8 * 10 + 2 * 20,) * 2
     assert calls_of("judge", estimate) == (2600, 4 * 2600)
+
+
+def test_a_grid_counts_its_trainings_and_the_cells_of_curators_that_are_not_trained_yet(games):
+    Path("grid.yaml").write_text(TRAINING_GRID)
+    estimate = dry_run("grid", "grid.yaml", f"env.data={games}", *priced("executor"))
+    pool, training, cell = 20, 3 * 32 * 8 + 2 * 24, 12
+    assert episodes_in(estimate) == (pool + 2 * (training + cell),) * 2
+    assert not Path("out").exists()

@@ -115,7 +115,8 @@ def test_a_writer_is_counted_for_the_pool_and_the_stream(paid, pool, server, mem
     evaluate(*run)
     low, high = dollars_in(estimate)
     assert low < bill(server) < high
-    assert calls_of("writer", estimate)[1] >= 24
+    fewest, most = calls_of("writer", estimate)
+    assert 24 <= fewest <= most
 
 
 @pytest.mark.parametrize(
