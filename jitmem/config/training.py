@@ -74,6 +74,14 @@ class TrainSettings(Section):
     """Briefings sampled for each task."""
     episodes_per_payload: PositiveInt = 1
     """A briefing's reward is the mean of this many episodes."""
+    lag: int = Field(0, ge=0, le=8)
+    """How many updates old a step's briefings may be. So many later steps are in play during each one."""
+    candidates: int = Field(1, ge=1, le=64)
+    """Tasks to consider for each group. The one whose rewards are the least likely to tie is played."""
+    share_episodes: bool = False
+    """Play a group's identical briefings once, and give each of them that result."""
+    stop_if_tied: int | None = Field(None, ge=2)
+    """Play so many of a group's briefings first, and the others only if those rewards differ."""
     reward: RewardSettings = Field(default_factory=RewardSettings)
     micro_batch: Annotated[PositiveInt | None, Operational] = None
     """Briefings in one pass. Unset, it is a whole group, or 1 for a model that cannot share its prompt."""
@@ -84,7 +92,7 @@ class TrainSettings(Section):
     kl: NonNegativeFloat = 0.001
     """The weight of the k3 KL term in the loss."""
     clip: PositiveFloat = 0.2
-    """The ratio's clip range. It does nothing with one update in a step: see train.trl.num_iterations."""
+    """The ratio's clip range. It acts only with train.lag, or with train.trl.num_iterations above 1."""
     lora_rank: PositiveInt | None = None
     """Train a LoRA adapter of this rank on every linear layer. Unset, all weights train."""
     validation_tasks: NonNegativeInt = 128

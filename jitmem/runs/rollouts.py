@@ -74,6 +74,8 @@ class KeptRollout:
     """What the update used. None if the briefing is unscored, and in a validation."""
     error: str | None = None
     """Why the briefing is unscored."""
+    shared: bool = False
+    """Its episodes were played for an identical briefing of its group."""
     episodes: tuple[KeptEpisode, ...]
 
 

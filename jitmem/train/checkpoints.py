@@ -53,10 +53,14 @@ class Checkpoints(TrainerCallback):  # type: ignore[misc]
         card: Callable[[int], Card],
         steps: Container[int] = (),
         publish: Callable[[Path], None] | None = None,
+        add_to: Callable[[Path, int], None] | None = None,
     ) -> None:
-        """One is saved after each of `steps`, whatever the time. The first rank calls `publish` with it."""
+        """One is saved after each of `steps`, whatever the time.
+
+        Every rank calls `add_to` with its folder and step before it is whole. The first then calls `publish`.
+        """
         self.folder = folder
-        self._card, self._steps, self._publish = card, steps, publish
+        self._card, self._steps, self._publish, self._add_to = card, steps, publish, add_to
         self._seconds_between = 60 * settings.save_minutes
         self._saved_at = time.monotonic()
         self._most = _most_kept(settings)
@@ -76,6 +80,8 @@ class Checkpoints(TrainerCallback):  # type: ignore[misc]
         on_first(lambda: self._keep_newest(max(self._most - 1, 1)))
         yield
         together(lambda: None)
+        if self._add_to:
+            self._add_to(self.folder / f"checkpoint-{step}", step)
         on_first(lambda: self._seal(step))
         self._saved_at = time.monotonic()
 

@@ -19,7 +19,7 @@ from jitmem.support.aio import LoopThread
 from jitmem.support.hashing import derive_seed
 from jitmem.train.mix import part_config
 from jitmem.train.reward_terms import RewardRule
-from jitmem.types import ChatModel, Observation, Role, Task, Usage
+from jitmem.types import ChatModel, Experience, Observation, Role, Task, Usage
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,17 @@ class TrainingSet:
                 f"{bank_setting} holds no success outside the held-out tasks. "
                 "Collect more, with a stronger executor or executor.model=scripted:expert."
             )
+        self._by_key = {task.key: task for task in self.training}
+        self._pooled = {experience.trajectory.task.key: experience for experience in self.experiences}
         self._methods: dict[int, JitMem] = {}
         self.method(0).check(max(setup.tasks, key=lambda task: len(task.description or "")))
+
+    def task(self, key: tuple[str, str, str]) -> Task:
+        return self._by_key[key]
+
+    def pooled(self, task: Task) -> Experience | None:
+        """The pool's last episode of this task."""
+        return self._pooled.get(task.key)
 
     def method(self, step: int) -> JitMem:
         """With the bank that is in use once `step` updates are done."""
@@ -164,10 +173,3 @@ def take_turns(training_sets: Sequence[TrainingSet]) -> Iterator[TrainingSet]:
         chosen = min(training_sets, key=next_due)
         turns[chosen] += 1
         yield chosen
-
-
-def schedule(training_sets: Sequence[TrainingSet], groups: int) -> list[TrainingTask]:
-    """The task of each of a run's groups."""
-    tasks = {training_set: training_set.tasks_forever() for training_set in training_sets}
-    turns = itertools.islice(take_turns(training_sets), groups)
-    return [(training_set, next(tasks[training_set])) for training_set in turns]

@@ -8,13 +8,13 @@ from jitmem.config import Config
 from jitmem.errors import InputError
 from jitmem.runs.setup import Setup
 from jitmem.support.aio import LoopThread
+from jitmem.train.batches import Batches
 from jitmem.train.context import TrainingContext
-from jitmem.train.data import TrainingSet, open_training_sets, schedule
-from jitmem.train.protocols import Policy, Step, TrainableMethod
+from jitmem.train.data import TrainingSet, open_training_sets
+from jitmem.train.protocols import Policy, Steps, TrainableMethod
 from jitmem.train.reward import Rollout
 from jitmem.train.reward_terms import RewardRule
 from jitmem.train.skillos.training import TrainableSkillOS
-from jitmem.train.step import begin_step
 from jitmem.train.validation import validate
 
 
@@ -30,16 +30,13 @@ class TrainableJitMem:
         self.setups: Mapping[str, Setup] = {training_set.name: training_set.setup for training_set in sets}
         self.curator = sets[0].curator
         self.prompt_tokens = max(training_set.method(0).curator.limit.tokens for training_set in sets)
-        self._schedule = schedule(sets, settings.steps * settings.tasks_per_step)
+        self.steps: Steps = Batches(sets, settings)
 
     @staticmethod
     def check(config: Config, *, taught: bool) -> None:
         if taught and not config.train.warm_start_examples:
             raise InputError("A teacher is only for the warm start. Set train.warm_start_examples.")
         RewardRule.named_by(config.train.reward)  # `launch` asks here, before it pays for a pool.
-
-    def begin_step(self, context: TrainingContext, number: int, policy: Policy) -> Step:
-        return begin_step(context, self._schedule, number, policy)
 
     def validate(self, context: TrainingContext, step: int, policy: Policy) -> list[Rollout]:
         return validate(context, self.training_sets, step, policy)

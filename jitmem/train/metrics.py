@@ -46,7 +46,8 @@ def describe_rewarded(rollouts: Sequence[Rollout]) -> dict[str, Any]:
     rewarded = [rollout for rollout in rollouts if rollout.reward is not None]
     figures = describe(rollouts) | {
         "reward": mean(rollout.reward for rollout in rollouts if rollout.reward is not None),
-        "unscored_briefings": len(rollouts) - len(rewarded),
+        "unscored_briefings": sum(rollout.reward is None and not rollout.is_skipped for rollout in rollouts),
+        "played": sum(len(rollout.episodes) for rollout in rollouts if not rollout.is_shared),
     }
     if names := dict.fromkeys(name for rollout in rewarded for name in rollout.terms):
         # A term that a briefing lacks added nothing to its reward.
@@ -99,11 +100,15 @@ class Metrics:
         self._save()
 
     def add(self, kind: str, step: int, usage: Mapping[Any, Usage], **figures: Any) -> None:
-        """`usage` holds all the calls since the row before."""
+        """`usage` holds all the calls since the row before, but for those of steps that are still in play."""
         self._unrecorded.take()
         by_role = {role: asdict(used) for role, used in usage.items()}
         self._rows.append({"kind": kind, "step": step, **figures, "usage": by_role})
         self._save()
+
+    def expect_step(self, number: int) -> None:
+        """The next row will hold the calls of this step, counted from 0."""
+        self._unrecorded.release(number)
 
     @contextmanager
     def counting(self, kind: str, step: int, *key: object) -> Iterator[None]:

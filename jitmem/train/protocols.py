@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
 from jitmem.config import Config
@@ -41,11 +42,30 @@ class Step(Protocol):
     def completions(self) -> Sequence[Completion]:
         """This rank's. Each `train.group_size` in a row are a group, and are compared with each other."""
 
+    @property
+    def lag(self) -> int:
+        """The updates that were made since its completions were sampled."""
+
     def rewards(self) -> list[float | None]:
         """One for each completion, or None for an error. The first call may wait for every rank."""
 
     def rollouts(self) -> list[Rollout]:
         """Those of all the ranks, for the metrics."""
+
+
+class Steps(Protocol):
+    """Where a run's steps come from."""
+
+    def step(self, context: TrainingContext, number: int, policy: Policy) -> Step:
+        """The one whose update is next, counted from 0."""
+
+    def save(self, checkpoint: Path, step: int) -> None:
+        """Whatever a resume needs to go on as an unbroken run would. Every rank calls it."""
+
+    def load(self, checkpoint: Path) -> None: ...
+
+    def abandon(self, context: TrainingContext) -> None:
+        """Training ends early, so give up the episodes that are still in play."""
 
 
 class TrainableMethod(Protocol):
@@ -61,6 +81,7 @@ class TrainableMethod(Protocol):
     """The most that a prompt may have."""
     turns: int | None
     """The completions in a rollout, if it has several."""
+    steps: Steps
 
     def __init__(self, setup: Setup, loop_thread: LoopThread, stack: ExitStack) -> None:
         """What it opens is closed by `stack`."""
@@ -68,8 +89,6 @@ class TrainableMethod(Protocol):
     @staticmethod
     def check(config: Config, *, taught: bool) -> None:
         """Refuse settings that the method would ignore. `taught` says whether there is a teacher."""
-
-    def begin_step(self, context: TrainingContext, number: int, policy: Policy) -> Step: ...
 
     def validate(self, context: TrainingContext, step: int, policy: Policy) -> list[Rollout]:
         """The rollouts of all the ranks on the held-out tasks, with the same seeds every time."""

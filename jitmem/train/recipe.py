@@ -74,6 +74,15 @@ def _problems(config: Config, processes: int) -> Iterator[str]:
         yield "The only step would have a learning rate of 0. Set train.warmup_steps=0."
     if any(step >= train.steps for step in train.refresh_bank_at):
         yield "Each step in train.refresh_bank_at must be below train.steps, or no step would use its bank."
+    if train.lag and is_sharded(config) and not train.trl.get("use_vllm"):
+        yield (
+            "train.lag needs the sampler's log-probabilities, which sharded weights give only through vLLM. "
+            "Set train.trl.use_vllm=true, or remove train.lag."
+        )
+    if train.lag and train.trl.get("vllm_importance_sampling_correction"):
+        yield "train.lag corrects for the sampler. Remove train.trl.vllm_importance_sampling_correction."
+    if train.stop_if_tied and train.stop_if_tied >= train.group_size:
+        yield "train.stop_if_tied must be below train.group_size, or no episode would be left to spare."
     if ":" in curator.device:
         yield (
             "Training picks each process's GPU itself. Set curator.device=cuda, and choose with "

@@ -67,6 +67,13 @@ class Rollout:
     """An error that leaves all of it unscored."""
     is_curated: bool = False
     """The curator wrote the briefing for these episodes, so an empty one is worth a count."""
+    is_shared: bool = False
+    """Its episodes are those of an identical briefing, whose usage holds what they cost."""
+
+    @property
+    def is_skipped(self) -> bool:
+        """Its group was stopped before it was played."""
+        return not (self.episodes or self.failure)
 
     @property
     def score(self) -> float | None:
@@ -89,7 +96,12 @@ async def play(samples: Sequence[Sample]) -> list[Rollout]:
 
 
 async def _play_and_reward(sample: Sample) -> Rollout:
-    example, rollout = sample.example, await _play(sample)
+    return await rewarded(sample, await _play(sample))
+
+
+async def rewarded(sample: Sample, rollout: Rollout) -> Rollout:
+    """With the reward that its episodes earn, if any of them has an outcome."""
+    example = sample.example
     scored = [episode for episode in rollout.episodes if episode.outcome]
     if not scored or not sample.is_rewarded:
         return rollout
@@ -105,12 +117,11 @@ async def _play_and_reward(sample: Sample) -> Rollout:
 
 
 async def _play(sample: Sample) -> Rollout:
-    example = sample.example
+    example, rollout = sample.example, unplayed(sample)
     setup, set_name = example.training_set.setup, example.training_set.name
-    text, sampling = read_reply(example.training_set.curator, example.prompt, sample.tokens)
 
     async def recall(_: Task) -> Payload:
-        return replace(example.retrieved, text=text)
+        return replace(example.retrieved, text=rollout.briefing)
 
     seed, opening = setup.config.train.seed, example.opening.observation
     with executor_counted_as(executor_key(set_name)):
@@ -119,15 +130,22 @@ async def _play(sample: Sample) -> Rollout:
             for number in sample.numbers
         )
     episodes = [unscored_if_spoiled(episode) for episode in played]
-    spent = add_usage(example.opening.usage, *(episode.usage for episode in episodes))
+    spent = by_executor(add_usage(*(episode.usage for episode in episodes)), set_name)
+    return replace(rollout, episodes=episodes, usage=add_usage(rollout.usage, spent))
+
+
+def unplayed(sample: Sample) -> Rollout:
+    """The briefing, and what it cost to write."""
+    example, set_name = sample.example, sample.example.training_set.name
+    text, sampling = read_reply(example.training_set.curator, example.prompt, sample.tokens)
     return Rollout(
         set_name=set_name,
         task=replace(example.opening.describe(example.task), data={}),
         retrieved=example.retrieved,
         briefing=text,
         tokens=len(sample.tokens),
-        episodes=episodes,
-        usage=add_usage(by_executor(spent, set_name), {"curator": sampling}),
+        episodes=[],
+        usage=add_usage(by_executor(example.opening.usage, set_name), {"curator": sampling}),
         is_curated=True,
     )
 

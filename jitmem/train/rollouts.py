@@ -53,8 +53,17 @@ def _row(rollout: Rollout, phase: Phase, step: int, group: int, advantage: float
         reward=rollout.reward,
         terms=rollout.terms,
         advantage=advantage,
-        error=(rollout.failure or rollout.errors[0]) if rollout.reward is None else None,
+        error=_why_unscored(rollout) if rollout.reward is None else None,
+        shared=rollout.is_shared,
         episodes=tuple(_episode(episode, rollout) for episode in rollout.episodes),
+    )
+
+
+def _why_unscored(rollout: Rollout) -> str:
+    return (
+        "It was not played, since its group's first rewards tied."
+        if rollout.is_skipped
+        else rollout.errors[0]
     )
 
 

@@ -128,9 +128,9 @@ class Training:
             on_first(self._publish)
         except (Outage, FatalModelError) as error:
             problem = error
-            self._record_abandoned(add_usage(*together(self._unrecorded.take)))
+            self._record_abandoned(add_usage(*together(self._unrecorded.take_all)))
         finally:  # After a crash, the other ranks cannot be asked for theirs.
-            self._record_abandoned(self._unrecorded.take())
+            self._record_abandoned(self._unrecorded.take_all())
 
         episodes_each = self._method.turns or self._settings.episodes_per_payload
         notes = [note for part in setups.values() for note in part.notes()]
@@ -209,13 +209,16 @@ class Training:
         context = TrainingContext(settings, self._loop_thread, self._stop, self._metrics, Stopwatch())
         trainer = self._trainer(context, start)
         self._stack.callback(trainer.close)
-        with progress("GRPO", settings.steps, step_of(checkpoints.latest()), hidden=rank() > 0) as bar:
+        if latest := checkpoints.latest():
+            self._method.steps.load(latest)
+        with progress("GRPO", settings.steps, step_of(latest), hidden=rank() > 0) as bar:
             monitor = Monitor(
                 trainer, self._method, context, self._exporter, self._summary, bar, self._check_budget
             )
             try:
                 trainer.train_with(checkpoints, monitor)
             except JitmemError:
+                self._method.steps.abandon(context)
                 if trainer.state.global_step > step_of(checkpoints.latest()):
                     trainer.save_checkpoint()
                 raise
@@ -234,7 +237,9 @@ class Training:
         if settings.save_every:
             steps.update(range(0, settings.steps, settings.save_every))
         publish = self._hub.push_checkpoint if self._hub else None
-        return Checkpoints(self._checkpoints, settings, self._exporter.card, steps, publish)
+        return Checkpoints(
+            self._checkpoints, settings, self._exporter.card, steps, publish, self._method.steps.save
+        )
 
     def _trainer(self, context: TrainingContext, start: Weights) -> CuratorTrainer:
         lora = None
@@ -244,8 +249,9 @@ class Training:
             )
         try:
             return CuratorTrainer(
-                partial(self._method.begin_step, context),
+                partial(self._method.steps.step, context),
                 context.stopwatch,
+                lagging=self._settings.lag > 0,
                 model=start.source,
                 args=self._arguments,
                 processing_class=start.tokenizer(),

@@ -1,7 +1,7 @@
 """One step of GRPO on the curator: choose tasks, sample briefings, play, reward, advantage, update.
 
 Read this first, then reward.py for one briefing's episodes, and trl/trainer.py for the update.
-Every rank runs the same code on its own share of the step's tasks.
+batches.py says when each step begins. Every rank runs the same code on its own share of the step's tasks.
 """
 
 from collections.abc import Sequence
@@ -12,42 +12,55 @@ from functools import cached_property
 from jitmem.errors import Outage
 from jitmem.support.aio import gather
 from jitmem.support.terminal import log
-from jitmem.train import reward
 from jitmem.train.context import TrainingContext
 from jitmem.train.data import Opening, TrainingSet, TrainingTask
 from jitmem.train.metrics import usage_of
 from jitmem.train.protocols import Completion, Policy
 from jitmem.train.ranks import groups_of_this_rank, on_each, rank, together
 from jitmem.train.reward import Example, Rollout, Sample
+from jitmem.train.sparing import play_groups
 from jitmem.types import Task
 
 
-def begin_step(
-    context: TrainingContext, schedule: Sequence[TrainingTask], number: int, policy: Policy
-) -> "BriefingStep":
-    """Sample the briefings of step `number`, counted from 0, and start their episodes."""
-    settings = context.settings
+@dataclass(frozen=True)
+class Batch:
+    """This rank's share of a step's tasks, and a group of briefings for each."""
+
+    number: int
+    """Of the step, counted from 0."""
+    written_at: int
+    """How many updates were done when it was sampled. Without train.lag, that is its number."""
+    examples: Sequence[Example]
+    briefings: Sequence[Completion]
+
+
+def sample_batch(
+    context: TrainingContext, tasks: Sequence[TrainingTask], number: int, updates: int, policy: Policy
+) -> Batch:
     policy.reseed("step", number)
 
-    # 1. Choose tasks. The schedule has one for each group of the run, in an order that follows the seed.
-    groups = groups_of_this_rank(number, settings.tasks_per_step)
-    examples = build_examples(context, [schedule[group] for group in groups], number)
+    # 1. Retrieve, and build the curator's prompt for each task. choosing.py has picked one for each group.
+    examples = build_examples(context, [tasks[place] for place in groups_of_this_rank(0, len(tasks))], number)
     context.stopwatch.lap("prompts")
 
     # 2. Sample briefings: a group of them for each task, all from the same prompt.
-    briefings = policy.write([example.prompt for example in examples], copies=settings.group_size)
+    briefings = policy.write([example.prompt for example in examples], copies=context.settings.group_size)
     context.stopwatch.lap("sampling")
+    return Batch(number, updates, examples, briefings)
 
+
+def play_batch(context: TrainingContext, batch: Batch) -> "BriefingStep":
     # 3. Play. The frozen executor acts on each briefing in the background, while the reference model runs.
-    samples = []
-    for row, briefing in enumerate(briefings):
+    settings, samples = context.settings, []
+    groups = groups_of_this_rank(batch.number, settings.tasks_per_step)
+    for row, briefing in enumerate(batch.briefings):
         place, copy = divmod(row, settings.group_size)
-        example = examples[place]
+        example = batch.examples[place]
         if copy > 0:  # The group's opening was paid for once.
             example = replace(example, opening=Opening(example.opening.observation))
         first = (groups[place] * settings.group_size + copy) * settings.episodes_per_payload
         samples.append(Sample(example, range(first, first + settings.episodes_per_payload), briefing.tokens))
-    return BriefingStep(context, number, briefings, context.loop_thread.start(reward.play(samples)))
+    return BriefingStep(context, batch, context.loop_thread.start(play_groups(samples, settings)))
 
 
 @dataclass(frozen=True)
@@ -55,9 +68,16 @@ class BriefingStep:
     """A step whose briefings are written, and whose episodes may still be in play."""
 
     context: TrainingContext
-    number: int
-    completions: Sequence[Completion]
+    batch: Batch
     playing: Future[list[Rollout]]
+
+    @property
+    def completions(self) -> Sequence[Completion]:
+        return self.batch.briefings
+
+    @property
+    def lag(self) -> int:
+        return self.batch.number - self.batch.written_at
 
     def rewards(self) -> list[float | None]:
         # 4. Reward: the mean score of a briefing's episodes, plus the terms of train.reward.
@@ -72,6 +92,7 @@ class BriefingStep:
     # 6. Update: one optimiser step on the mean, over all the briefings' tokens, of
     #    -advantage * log-probability + train.kl * KL to the curator that GRPO began with.
     #    With train.trl.num_iterations, trl/repeating.py makes further ones, on the clipped ratio.
+    #    With train.lag, that ratio is to the older curator that wrote the briefings.
 
     def rollouts(self) -> list[Rollout]:
         return [rollout for share in self._rollouts_by_rank for rollout in share]
@@ -80,7 +101,8 @@ class BriefingStep:
     def _rollouts_by_rank(self) -> list[list[Rollout]]:
         shares = together(self._wait_for_episodes)
         self.context.stopwatch.lap("other_ranks")
-        check_errors(self.context, [rollout for share in shares for rollout in share], self.number)
+        self.context.metrics.expect_step(self.batch.number)
+        check_errors(self.context, [rollout for share in shares for rollout in share], self.batch.number)
         return shares
 
     def _wait_for_episodes(self) -> list[Rollout]:

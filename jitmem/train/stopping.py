@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from jitmem.errors import Outage
 from jitmem.support.terminal import log
@@ -38,7 +38,7 @@ class Stop:
     def __init__(self, max_hours: float | None) -> None:
         self.requested = False
         self.before_abandoning: Callable[[], None] | None = None
-        """Called before `wait` cancels its work."""
+        """Called before work is cancelled."""
         self._interrupted = False
         self._end = time.monotonic() + 3600 * max_hours if max_hours else float("inf")
 
@@ -64,11 +64,16 @@ class Stop:
             self.check()
             return work.result()
         except Stopped:
-            if self.before_abandoning:
-                self.before_abandoning()
+            self.abandon(work)
             raise
         finally:
             work.cancel()
+
+    def abandon(self, *work: Future[Any]) -> None:
+        if self.before_abandoning:
+            self.before_abandoning()
+        for piece in work:
+            piece.cancel()
 
     @contextmanager
     def on_sigterm(self) -> Iterator[None]:

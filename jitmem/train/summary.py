@@ -31,6 +31,11 @@ _STALE = (
     "serves curator.model and receives each update, and try without vllm_enable_sleep_mode."
 )
 _LARGEST_GAP = 0.1
+_TOO_FAR_BEHIND = (
+    "At step {step}, {clipped:.0%} of the tokens were clipped, and taught nothing: the curator had moved "
+    "far from the one that wrote them. If that goes on, lower train.lag or train.learning_rate."
+)
+_MOST_CLIPPED = 0.25
 _KINDS_OF_WORK = ("bank", "step", "validation")
 _LOAD_THE_ADAPTER = (
     f"In 16 bits, as on a GPU, load {TRAINED_MODEL}/{ADAPTER}. "
@@ -87,6 +92,7 @@ class TrainingSummary:
             "planned": settings.steps * settings.tasks_per_step * settings.group_size * episodes_each,
             "scored": sum(row["scored"] for row in steps),
             "errored": sum(row["errored"] for row in steps),
+            "played": sum(row.get("played", row["scored"] + row["errored"]) for row in steps),
             "success_rate": last.get("success_rate"),
             "score": last.get("score"),
             "reward": last.get("reward"),
@@ -125,11 +131,13 @@ def _step_warnings(steps: Sequence[dict[str, Any]]) -> list[str]:
     tied = [row["tied_groups"] == 1 for row in steps]
     if any(all(tied[end - _TIED_STEPS : end]) for end in range(_TIED_STEPS, len(tied) + 1)):
         warnings.append(_TIED)
-    measured = [row for row in steps if row["sampler_gap"] is not None]
+    measured = [row for row in steps if row["sampler_gap"] is not None and not row.get("lag")]
     if measured:
         # Before the first update both hold the same weights, so that gap is only rounding.
         limit = min(3 * measured[0]["sampler_gap"] + 0.01, _LARGEST_GAP)
         stale = [row for row in measured if row["sampler_gap"] > limit]
         if stale:
             warnings.append(_STALE.format(**stale[0]))
+    if behind := [row for row in steps if row.get("lag") and (row["clipped"] or 0) > _MOST_CLIPPED]:
+        warnings.append(_TOO_FAR_BEHIND.format(**behind[0]))
     return warnings

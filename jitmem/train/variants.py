@@ -65,11 +65,11 @@ def variant_warnings(train: TrainSettings) -> Iterator[str]:
             bounds.insert(0, "train.clip")
         else:
             yield f"train.clip does nothing with train.trl.loss_type={loss.loss_type}."
-    if loss.num_iterations == 1:
+    if loss.num_iterations == 1 and not train.lag:
         for name in bounds:
             yield (
                 f"{name} does nothing with one update for each step, since the probability ratio is then "
-                "always 1. Set train.trl.num_iterations=2 or more."
+                "always 1. Set train.trl.num_iterations=2 or more, or train.lag."
             )
     if train.trl.get("sync_ref_model"):
         yield (

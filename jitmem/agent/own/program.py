@@ -95,7 +95,8 @@ def _read_result(out: IO[bytes]) -> AgentResult:
     known = [field.name for field in fields(AgentResult)]
     if unknown := sorted(values.keys() - set(known)):
         raise Outage(f"The agent's result has the unknown field {unknown[0]!r}. Use {', '.join(known)}.")
-    return AgentResult(**values | {"metrics": values.get("metrics") or {}})
+    values["metrics"] = values.get("metrics") or {}
+    return AgentResult(**values)
 
 
 def _last_result(output: str) -> dict[str, Any] | None:

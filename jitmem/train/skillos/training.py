@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from jitmem.config import Config
@@ -11,7 +12,7 @@ from jitmem.runs.setup import Setup
 from jitmem.support.aio import LoopThread, gather
 from jitmem.train.context import TrainingContext
 from jitmem.train.data import TrainingSet
-from jitmem.train.protocols import Completion, Policy, Step, Tokens
+from jitmem.train.protocols import Completion, Policy, Step, Steps, Tokens
 from jitmem.train.ranks import from_all, groups_of_this_rank, on_each, padded_share
 from jitmem.train.reward import Rollout
 from jitmem.train.skillos.chains import Chain, SkillTrainingSet
@@ -34,6 +35,7 @@ class ChainStep:
     completions: Sequence[Completion]
     chain_rewards: list[float | None]
     all_rollouts: list[Rollout]
+    lag: int = 0
 
     def rewards(self) -> list[float | None]:
         return self.chain_rewards
@@ -42,40 +44,13 @@ class ChainStep:
         return self.all_rollouts
 
 
-class TrainableSkillOS:
-    """SkillOS in training. A rollout is a chain of related tasks, with an edit of the skills after each."""
+@dataclass(frozen=True)
+class ChainSteps:
+    """Each step samples between its episodes, so none begins early, and a checkpoint needs nothing more."""
 
-    needs_bank: ClassVar[bool] = False
-    training_sets: Sequence[TrainingSet] = ()
+    _data: SkillTrainingSet
 
-    def __init__(self, setup: Setup, loop_thread: LoopThread, stack: ExitStack) -> None:
-        if setup.reward is not None:
-            raise InputError(f"{_OWN_REWARD} Remove reward=.")
-        self._data = SkillTrainingSet(setup)
-        stack.callback(self._data.method.close)
-        self.setups: Mapping[str, Setup] = {"": setup}
-        self.curator = self._data.curator
-        self.prompt_tokens = self._data.method.writer.limit.tokens
-        self.turns: int | None = self._data.method.options.chain
-
-    @staticmethod
-    def check(config: Config, *, taught: bool) -> None:
-        train = config.train
-        unused = {
-            "train.bank": train.bank,
-            "memory.init": config.memory.init,
-            "train.mix": train.mix,
-            "train.refresh_bank_at": train.refresh_bank_at,
-            "train.warm_start_examples": train.warm_start_examples,
-            "train.episodes_per_payload": train.episodes_per_payload > 1,
-            "writer.model": config.writer.model != config.curator.model,
-        }
-        if given := [name for name, value in unused.items() if value]:
-            raise InputError(f"SkillOS trains curator.model from an empty repository. Remove {given[0]}.")
-        if train.reward.adds_terms:
-            raise InputError(f"{_OWN_REWARD} Remove train.reward.")
-
-    def begin_step(self, context: TrainingContext, number: int, policy: Policy) -> Step:
+    def step(self, context: TrainingContext, number: int, policy: Policy) -> Step:
         size = context.settings.group_size
         policy.reseed("step", number)
         chains = []
@@ -100,6 +75,55 @@ class TrainableSkillOS:
                 completions += [chain.replies[position] for chain in rivals]
                 rewards += [chain.rollout().reward for chain in rivals]
         return ChainStep(completions, rewards, rollouts)
+
+    def save(self, checkpoint: Path, step: int) -> None:
+        pass
+
+    def load(self, checkpoint: Path) -> None:
+        pass
+
+    def abandon(self, context: TrainingContext) -> None:
+        pass
+
+
+class TrainableSkillOS:
+    """SkillOS in training. A rollout is a chain of related tasks, with an edit of the skills after each."""
+
+    needs_bank: ClassVar[bool] = False
+    training_sets: Sequence[TrainingSet] = ()
+
+    def __init__(self, setup: Setup, loop_thread: LoopThread, stack: ExitStack) -> None:
+        if setup.reward is not None:
+            raise InputError(f"{_OWN_REWARD} Remove reward=.")
+        self._data = SkillTrainingSet(setup)
+        stack.callback(self._data.method.close)
+        self.setups: Mapping[str, Setup] = {"": setup}
+        self.curator = self._data.curator
+        self.prompt_tokens = self._data.method.writer.limit.tokens
+        self.turns: int | None = self._data.method.options.chain
+        self.steps: Steps = ChainSteps(self._data)
+
+    @staticmethod
+    def check(config: Config, *, taught: bool) -> None:
+        train = config.train
+        unused = {
+            "train.bank": train.bank,
+            "memory.init": config.memory.init,
+            "train.mix": train.mix,
+            "train.refresh_bank_at": train.refresh_bank_at,
+            "train.warm_start_examples": train.warm_start_examples,
+            "train.episodes_per_payload": train.episodes_per_payload > 1,
+            "writer.model": config.writer.model != config.curator.model,
+        }
+        if given := [name for name, value in unused.items() if value]:
+            raise InputError(f"SkillOS trains curator.model from an empty repository. Remove {given[0]}.")
+        if train.lag or train.candidates > 1 or train.share_episodes or train.stop_if_tied:
+            raise InputError(
+                "SkillOS samples between the episodes of a chain of tasks. Remove train.lag, "
+                "train.candidates, train.share_episodes and train.stop_if_tied."
+            )
+        if train.reward.adds_terms:
+            raise InputError(f"{_OWN_REWARD} Remove train.reward.")
 
     def validate(self, context: TrainingContext, step: int, policy: Policy) -> list[Rollout]:
         held_out = self._data.validation_chains()

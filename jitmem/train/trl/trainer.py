@@ -40,8 +40,14 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
     """Of that step's completions on all the ranks. None for one that the update leaves out."""
 
     def __init__(
-        self, begin_step: Callable[[int, Policy], Step], stopwatch: Stopwatch, **arguments: Any
+        self,
+        begin_step: Callable[[int, Policy], Step],
+        stopwatch: Stopwatch,
+        *,
+        lagging: bool = False,
+        **arguments: Any,
     ) -> None:
+        """With `lagging`, a step's completions may come from older weights."""
         args = arguments["args"]
         # TRL wants a row of data for each group of the run. Steps choose their own prompts.
         groups = args.max_steps * args.generation_batch_size // args.num_generations
@@ -61,7 +67,7 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
         if self.ref_model is not None and narrow and args.bf16 and not self._sharded:
             reference.narrow_linear_layers(self.ref_model)
         self.remove_callback(transformers.PrinterCallback)
-        self._begin_step, self._stopwatch = begin_step, stopwatch
+        self._begin_step, self._stopwatch, self._lagging = begin_step, stopwatch, lagging
         models = [model for model in (self.model, self.ref_model) if model is not None]
         self._sharing = self.args.per_device_train_batch_size > 1 and all(map(shared_prompt.enable, models))
         self._figures = StepFigures(self.accelerator)
@@ -85,6 +91,8 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
         texts = self.processing_class.batch_decode([completion.prompt for completion in step.completions])
         # TRL takes the completions, runs the reference model, asks for the rewards, and finds the advantages.
         batch: dict[str, Any] = super()._generate_and_score_completions([{"prompt": text} for text in texts])
+        if self._lagging:  # The ratio's denominator. The weights that wrote the briefings are gone.
+            batch["old_per_token_logps"] = batch["sampling_per_token_logps"].clone()
         # An unscored row would still get KL, and still count in the loss's denominator.
         mask = batch["completion_mask"]
         scored = torch.tensor([reward is not None for reward in step.rewards()], device=mask.device)
@@ -191,8 +199,10 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
 
     def _note_first_update(self, logps: torch.Tensor, entropies: torch.Tensor, real: torch.Tensor) -> None:
         batch = self._buffered_inputs[self._turn]
-        # The ratio's denominator. These weights wrote the briefings, so it needs no pass of its own.
-        batch.setdefault("old_per_token_logps", logps)
+        # The ratio's denominator. With no lag, these weights wrote the briefings, so it needs no pass.
+        old = batch.setdefault("old_per_token_logps", logps)[:, : logps.shape[1]]
+        if self._lagging:  # vLLM may report NaN for a token, which then goes uncorrected.
+            old.copy_(torch.where(old.isnan(), logps, old))
         self._figures.add("entropy", entropies[real])
         sampled = batch.get("sampling_per_token_logps")
         if sampled is not None:

@@ -83,6 +83,7 @@ def test_an_outage_stops_training_at_a_checkpoint_and_a_steps_episodes_run_toget
 def test_two_ranks_killed_and_resumed_reach_the_weights_of_an_unbroken_run(recipe, curator):
     command = [*TWO_RANKS, "-m", "jitmem", "train", *recipe, "train.steps=8", "train.save_every=3"]
     command += ["train.warm_start_examples=4", "train.refresh_bank_at=3", "env.limit=30"]
+    command += ["train.lag=1", "train.candidates=2", "train.save_every=2"]
 
     def run(out):
         done = subprocess.run([*command, f"out={out}"], capture_output=True, text=True, timeout=300)
