@@ -59,5 +59,6 @@ def for_training(passed: PassedObjects, own: Mapping[str, Any]) -> PassedObjects
 
 def _with_trained_curator(passed: PassedObjects) -> PassedObjects:
     """It is its own model, and brings its method."""
-    models = {role: model for role, model in (passed.models or {}).items() if role != "curator"}
+    models = dict(passed.models or {})
+    models.pop("curator", None)
     return replace(passed, method=None, models=models or None)
