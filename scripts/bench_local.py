@@ -2,8 +2,8 @@
 
 python scripts/bench_local.py
 
-Every engine gets the same prompts, output limits and threads, and one call to warm up. Our prefix cache
-is shrunk in step with --size, so that the transcripts overflow it at any size. The others have no such limit.
+Every engine gets the same prompts, output limits and threads, and for each workload a fresh start and one
+call to warm up. For the transcripts our prefix cache is shrunk, so that they overflow it at any --size.
 """
 
 import argparse
@@ -35,8 +35,7 @@ from jitmem.types import Message, Request, Usage
 
 DEFAULT = "jitmem, default settings"
 _OTHER_CONCURRENCY = "jitmem, concurrency"
-_CACHE_TOKENS = 2400
-"""For each unit of --size."""
+_USUAL_CACHE_BYTES = decoding._CPU_CACHE_BYTES
 _WARM_UP = Workload("warm-up", [[(Message("user", "Hello."), Message("assistant", "Hello"))]], 2)
 
 Clock = Callable[[], float]
@@ -88,11 +87,12 @@ def ours(name: str, usages: list[Usage] | None = None, **settings: Any) -> Itera
         shared.close()
 
 
-async def measure(contestant: Contestant, work: list[Workload], clock: Clock) -> list[Result]:
-    results = []
-    with contestant() as play:
-        await play(_WARM_UP)
-        for workload in work:
+async def measure(contestant: Contestant, work: list[Workload], config: Any, clock: Clock) -> list[Result]:
+    results, token_bytes = [], decoding.bytes_per_token(config, torch.float32)
+    for workload in work:
+        decoding._CPU_CACHE_BYTES = (workload.cache_tokens or 0) * token_bytes or _USUAL_CACHE_BYTES
+        with contestant() as play:
+            await play(_WARM_UP)
             start = clock()
             written = await play(workload)
             results.append(Result(clock() - start, written))
@@ -120,7 +120,7 @@ async def print_reading(name: str, config: Any, work: list[Workload], clock: Clo
     """With one token of output, a call does nothing but read."""
     usages: list[Usage] = []
     reading = [replace(workload, max_tokens=1) for workload in work]
-    results = await measure(partial(ours, name, usages), reading, clock)
+    results = await measure(partial(ours, name, usages), reading, config, clock)
     square = torch.nn.Linear(2048, 2048, bias=False).requires_grad_(False)
     plain = product_rate(square.weight.matmul, clock)
     with Products(square).in_use():
@@ -130,7 +130,8 @@ async def print_reading(name: str, config: Any, work: list[Workload], clock: Clo
         f"| of `torch.matmul` ({plain:.0f}) | of the engine's own product ({onednn:.0f}) |"
     )
     print("|---" * 7 + "|")
-    for workload, result, usage in zip(work, results, usages[1:], strict=True):
+    # Every other usage is a warm-up's.
+    for workload, result, usage in zip(work, results, usages[1::2], strict=True):
         uncached = (usage.input_tokens or 0) - (usage.cached_tokens or 0)
         rate = 2 * layer_weights(config) * uncached / result.seconds / 1e9
         print(
@@ -162,15 +163,13 @@ async def main(args: argparse.Namespace, folder: Path) -> None:
     config = transformers.AutoConfig.from_pretrained(args.model)
     tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
     work = workloads(await expert_transcripts(folder / "games"), tokenizer, args.size)
-    cache_tokens = round(_CACHE_TOKENS * args.size)
-    decoding._CPU_CACHE_BYTES = cache_tokens * decoding.bytes_per_token(config, torch.float32)
 
-    print(f"{args.model}; threads: {args.threads}; size: {args.size}; cache: {cache_tokens:,} tokens.")
+    print(f"{args.model}; threads: {args.threads}; size: {args.size}.")
     print(f"Each cell: {args.clock} seconds, their ratio to the first row's, and the tokens written.\n")
     print(f"| engine | {' | '.join(workload.name for workload in work)} |\n" + "|---" * (len(work) + 1) + "|")
     results: dict[str, list[Result]] = {}
     for label, contestant in contestants(args, folder).items():
-        results[label] = await measure(contestant, work, clock)
+        results[label] = await measure(contestant, work, config, clock)
         cells = [
             f"{result.seconds:.1f} s, {result.seconds / default.seconds:.2f}x, {result.written}"
             for result, default in zip(results[label], results[DEFAULT], strict=True)

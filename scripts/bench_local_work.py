@@ -25,6 +25,8 @@ class Workload:
     episodes: list[list[Chat]]
     max_tokens: int
     temperature: float = 0.0
+    cache_tokens: int | None = None
+    """If set, our prefix cache holds only so many, so that even a small workload overflows it."""
 
 
 def prompt_text(tokenizer: Any, chat: Chat) -> str:
@@ -66,7 +68,7 @@ def workloads(transcripts: list[list[str]], tokenizer: Any, size: float) -> list
     one_turn = [[chat(shared, excerpt(rng.randint(50, 300)))] for _ in range(ceil(16 * size))]
     prompts = [chat("Go on with this game.", excerpt(250)) for _ in range(ceil(2 * size))]
     return [
-        Workload("transcripts", episodes, max_tokens=4),
+        Workload("transcripts", episodes, max_tokens=4, cache_tokens=round(2400 * size)),
         Workload("one turn", one_turn, max_tokens=4),
         Workload(
             "groups", [[prompt] for prompt in prompts for _ in range(8)], max_tokens=24, temperature=1.0
