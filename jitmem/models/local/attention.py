@@ -145,7 +145,7 @@ class Extension:
             return packed.transpose(0, 1)[None]
         padded = packed.new_zeros(len(self._lanes) * self._slots, *packed.shape[1:])
         padded[self._places] = packed
-        return padded.unflatten(0, (-1, self._slots)).transpose(1, 2)
+        return torch.unflatten(padded, 0, (-1, self._slots)).transpose(1, 2)
 
     def _build_mask(self, group: int, like: torch.Tensor) -> torch.Tensor:
         owners = self._lanes.owners.to(like.device)

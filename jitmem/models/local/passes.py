@@ -62,7 +62,7 @@ def _attention(
 ) -> tuple[torch.Tensor, None]:
     sizes = [extension.tokens for extension in extensions]
     # Under autocast, the position encoding leaves queries and keys in a wider type than values.
-    parts = [tensor[0].transpose(0, 1).to(value.dtype).split(sizes) for tensor in (query, key, value)]
+    parts = [torch.split(tensor[0].transpose(0, 1).to(value.dtype), sizes) for tensor in (query, key, value)]
     outputs = [
         extension.attend(module.layer_idx, queries, keys, values, scaling)
         for extension, queries, keys, values in zip(extensions, *parts, strict=True)
