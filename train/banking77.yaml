@@ -13,9 +13,11 @@ train:
   bank: runs/banking77/pool/bank.db
   steps: 60
   tasks_per_step: 8
+  candidates: 6
+  share_episodes: true  # The executor is greedy.
   learning_rate: 1.0e-5
   warmup_steps: 3
   kl: 0  # For speed: there is then no reference model, and groups whose rewards tie are left out of the update.
-  validation_tasks: 128
+  validation_tasks: 100
   validate_every: 20
-  save_every: 10
+  save_every: 20

@@ -109,6 +109,10 @@ def _agent_defaults(config: Config) -> dict[str, Any]:
     """The judge falls back on the executor's model. With neither, the agent's own word is all there is."""
     if config.agent.function and config.agent.command:
         raise InputError("Set agent.function or agent.command, not both.")
+    if config.agent.is_set and config.executor.provider == "scripted":
+        raise InputError(
+            f"Your agent would play, and not {config.executor.model}. Remove executor.model, or the agent."
+        )
     if config.agent.is_set and not (config.judge.model or config.executor.model):
         return {"memory": {"labels": "verifier"}}
     return {}

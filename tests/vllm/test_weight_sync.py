@@ -50,6 +50,20 @@ def test_two_sharded_ranks_stay_in_step(settings):
     assert_in_step_with_a_policy_that_moved()
 
 
+def test_two_sharded_ranks_that_lag_resume_to_the_weights_of_an_unbroken_run(settings):
+    lagging = [*settings, ASLEEP, "train={lag: 2, steps: 4, trl: {fsdp: true, save_total_limit: 0}}"]
+    train_apart(FSDP_ON_CPU, *lagging)
+    assert [row["lag"] for row in steps("out")] == [0, 1, 2, 2]
+    assert gaps()[0] < ROUNDING < gaps()[2]
+    assert steps("out")[2]["clipped"] > 0
+    assert not warned()
+    Path("out/model").rename("unbroken")
+    for step in (2, 3, 4):
+        shutil.rmtree(f"out/checkpoints/checkpoint-{step}")
+    train_apart(FSDP_ON_CPU, *lagging)
+    assert same_weights("unbroken", "out/model")
+
+
 def test_each_version_of_a_sharded_adapter_has_a_new_name_and_leaves_the_base_alone(settings):
     train_apart(FSDP_ON_CPU, *settings, LORA, "train.trl.fsdp=true", probes=["adapters"])
     assert_in_step_with_a_policy_that_moved()

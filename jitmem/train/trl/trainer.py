@@ -155,7 +155,12 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
     # The loss, on one micro-batch at a time.
 
     def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Any:
-        loss = super()._compute_loss(model, inputs)
+        is_alone = self.accelerator.num_processes == 1 and not self._sharded
+        if is_alone and self._turn > 0 and not inputs["completion_mask"].any():
+            # With no ranks to keep in step, only the first pass must run, to give every weight a gradient.
+            loss = torch.zeros((), device=self.accelerator.device, requires_grad=True)
+        else:
+            loss = super()._compute_loss(model, inputs)
         self._weigh_trls_figures(inputs["completion_mask"])
         return loss / inputs["scored_share"] if self.loss_type in _MEANS_OVER_ROWS else loss
 

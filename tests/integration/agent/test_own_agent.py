@@ -1,6 +1,7 @@
 """A user's own agent, as a function, through collect and evaluate."""
 
 import asyncio
+import re
 import sys
 import threading
 import time
@@ -264,6 +265,7 @@ def test_a_resume_refuses_an_edited_agent_but_not_a_new_comment(bare):
         ("agent.function=agent.py", "Write FILE.py:NAME"),
         ("agent.function=agent.py:AgentResult", "is a class"),
         ("agent.function=os.path:abspath", "must be a function of (task, briefing)"),
+        ("agent.command=sh executor.model=scripted:expert", "Your agent would play"),
         ("agent.function=passed:win", "Run that script again"),
         ("agent.command=no-such-program x", "not a program that can be run"),
         ("agent.command=sh -c 'unclosed", "No closing quotation"),
@@ -273,7 +275,7 @@ def test_a_resume_refuses_an_edited_agent_but_not_a_new_comment(bare):
 )
 def test_an_agent_that_cannot_play_is_refused_before_anything_is_made(tasks, setting, message):
     Path("agent.py").write_text(ADDER)
-    refused = cli("collect", *tasks, setting)
+    refused = cli("collect", *tasks, *re.split(" (?=executor)", setting))
     assert refused.exit_code == 2
     assert message in " ".join(refused.output.split())
     assert not Path("out").exists()
