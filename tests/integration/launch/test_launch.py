@@ -9,7 +9,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+import jitmem
 from tests.support.helpers import ROOT, cli, start, wait_for
+from tests.support.own_agents import ADDER, sums
 from tests.support.training import steps, summary
 
 pytestmark = pytest.mark.slow
@@ -52,6 +54,37 @@ def test_launch_serves_collects_trains_on_two_ranks_survives_a_server_and_stops_
     assert result["stopped"] == "signal"
     assert not result["errored"]
     assert Path(f"out/checkpoints/checkpoint-{result['step']}/curator.json").exists()
+
+
+OWN_PARTS = """
+class Oldest:
+    async def search(self, task, records, k):
+        return records[:1]
+
+def terms(briefing, episodes):
+    return {"constant": 0.25}
+"""
+
+
+def test_launch_collects_and_trains_with_the_users_own_parts_and_no_server(curator):
+    Path("mine.py").write_text(ADDER + OWN_PARTS)
+    parts = [
+        "agent.function=mine.py:Run",
+        "memory.retriever=mine.py:Oldest",
+        "train.reward.function=mine.py:terms",
+    ]
+    small = [
+        f"curator={{model: 'hf:{curator}', max_tokens: 2, device: cpu}}",
+        "train={steps: 2, tasks_per_step: 2}",
+    ]
+    refused = cli("launch", *sums(), *parts, *small, "memory.rewrite=mine.py:missing", "out=out")
+    assert refused.exit_code == 2
+    assert not Path("out-bank").exists()
+
+    assert cli("launch", *sums(), *parts, *small, "out=out").exit_code == 0
+    assert [row["terms"]["constant"] for row in steps("out")] == [0.25, 0.25]
+    assert {len(rollout.sources) for rollout in jitmem.read_rollouts("out")} == {1}
+    assert "mine.py" not in Path("out/model/curator.json").read_text()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a child that its parent has died")
