@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -83,8 +84,16 @@ class StoredRun:
             return str(name)
         names = sorted({benchmark for benchmark, _, _ in self.tasks}) or [self.settings.get("env.name", "")]
         variants = {variant for _, variant, _ in self.tasks}
-        words = [*names, *(variants if len(variants) == 1 else ()), self.settings.get("env.split")]
-        return " ".join(dict.fromkeys(filter(None, words)))
+        words = [*names, *(variants if len(variants) == 1 else ())]
+        if names == ["dataset"]:
+            words = [self.manifest.get("benchmark", {}).get("name", "dataset")]
+        return " ".join(dict.fromkeys(filter(None, [*words, self.settings.get("env.split")])))
+
+    @property
+    def data_hash(self) -> str | None:
+        """Of its tasks and their data. None until it has started."""
+        data_hash: str | None = self.manifest.get("hashes", {}).get("data")
+        return data_hash
 
     def episodes(self) -> Iterator[dict[str, Any]]:
         path = self.folder / EPISODES
@@ -103,6 +112,14 @@ class StoredRun:
                     if self.nothing_fitted:
                         row |= {"score": None, "success": None}
                     yield row
+
+    def training_rows(self) -> list[dict[str, Any]]:
+        """Those of a training's metrics.jsonl. A torn line is skipped, as training itself skips it."""
+        path, rows = self.folder / "metrics.jsonl", []
+        for line in path.read_bytes().splitlines() if path.exists() else ():
+            with suppress(ValueError):
+                rows.append(json.loads(line))
+        return rows
 
     def _damaged(self, how: str) -> InputError:
         return InputError(f"{how}. Run its command again, which rewrites the file at no cost.")
@@ -222,11 +239,14 @@ def find_runs(paths: Sequence[Path], baseline: str | None) -> Found:
 def by_benchmark_and_executor(groups: Sequence[Group]) -> list[Group]:
     """The runs in a group for each benchmark and executor, wherever they lie. A grid's are so already."""
     in_grids = [group for group in groups if group.name and group.runs[0].cell]
+    loose = [run for group in groups if group not in in_grids for run in group.runs]
+    # A benchmark is named by the episodes that were scored, and an unfinished run may have none yet.
+    named = {run.data_hash: run.benchmark for run in loose if run.complete and run.data_hash}
     together: dict[str, list[StoredRun]] = {}
-    for group in groups:
-        if group not in in_grids:
-            for run in group.runs:
-                together.setdefault(f"{run.benchmark}, {run.executor}", []).append(run)
+    for run in loose:
+        if run.data_hash and not run.cell:
+            run.benchmark = named.get(run.data_hash, run.benchmark)
+        together.setdefault(f"{run.benchmark}, {run.executor}", []).append(run)
     for runs in together.values():
         _tell_apart(runs)
     taken = {group.name for group in in_grids}

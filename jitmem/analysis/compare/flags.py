@@ -30,7 +30,7 @@ _DEFAULTS = flatten(Config().model_dump(mode="json"))
 
 
 def check_pairable(run: StoredRun, baseline: StoredRun) -> None:
-    hashes = [stored.manifest.get("hashes", {}).get("data") for stored in (run, baseline)]
+    hashes = [run.data_hash, baseline.data_hash]
     if run.complete and baseline.complete:
         # Where a simulated customer words the task, the words differ from run to run.
         same_data = hashes[0] == hashes[1] and "user.model" in run.settings

@@ -10,7 +10,7 @@ from typing import Any
 from jitmem.config import TrainSettings, build
 from jitmem.envs.dataset.options import Options
 from jitmem.envs.dataset.scoring import Scorer, accepted, make_scorer
-from jitmem.envs.dataset.splits import Splits, read_splits
+from jitmem.envs.dataset.splits import Splits, data_name, read_splits
 from jitmem.errors import InputError
 from jitmem.support.hashing import digest
 from jitmem.types import Action, ChatModel, Command, Observation, Outcome, Profile, Role, Task
@@ -83,7 +83,7 @@ class Dataset:
                 "is_number": options.score == "number",
             },
             data_hash=digest(content, scoring),
-            details={"rows": len(rows), "labels": len(labels)},
+            details={"name": data_name(self._data), "rows": len(rows), "labels": len(labels)},
             notes=tuple(self._splits.notes(split)),
         )
 

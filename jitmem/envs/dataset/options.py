@@ -23,7 +23,7 @@ class Options(Section):
 
     columns: Columns = Field(default_factory=Columns)
     test_data: UserPath | None = None
-    """A file of test tasks. Those of `env.data` are then for training."""
+    """A file of test tasks. They replace the test split of a folder or a hub data set."""
     test_share: float = Field(0.2, ge=0, le=1)
     """The share of the tasks that is drawn for the test split, where the data has none."""
     subset: str | None = None

@@ -68,9 +68,11 @@ class Splits:
 
 def read_splits(data: str, options: Options) -> Splits:
     """A row's split is in its column, or else in the name of its file. Failing both, it is drawn."""
-    parts = _parts(data, options, "train" if options.test_data else None)
+    parts = _parts(data, options)
     if options.test_data:
-        parts += _parts(str(options.test_data), options, "test")
+        # A lone file is for training, whatever its name. Among several, the test split is replaced.
+        parts = [("train", parts[0][1])] if len(parts) == 1 else [part for part in parts if part[0] != "test"]
+        parts += [("test", rows) for _, rows in _parts(str(options.test_data), options)]
     by_split: dict[str, list[Row]] = defaultdict(list)
     for split, rows in parts:
         for row in rows:
@@ -81,16 +83,26 @@ def read_splits(data: str, options: Options) -> Splits:
     return Splits(data, _drawn(_with_ids(by_split["train"]), options.test_share), is_drawn=True)
 
 
-def _parts(data: str, options: Options, split: str | None) -> list[tuple[str, list[Row]]]:
+def _parts(data: str, options: Options) -> list[tuple[str, list[Row]]]:
     """The rows of each file, with the split that they are in unless they name their own."""
     columns = options.columns
     if data.startswith(HUB):
         hub = read_hub(data.removeprefix(HUB), options.subset, options.revision)
         return [(name.lower(), read_rows(data, records, columns)) for name, records in hub.items()]
     return [
-        (split or _split_in_name(path) or "train", read_rows(path, read_file(path, columns.task), columns))
+        (_split_in_name(path) or "train", read_rows(path, read_file(path, columns.task), columns))
         for path in _files(Path(data).expanduser())
     ]
+
+
+def data_name(data: str) -> str:
+    """What tables call the data: tickets for tickets.csv, and also for tickets/test.csv."""
+    if data.startswith(HUB):
+        return data.removeprefix(HUB)
+    path = Path(data).expanduser().resolve()
+    if path.is_dir():
+        return path.name
+    return path.parent.name if path.stem.lower() == _split_in_name(path) else path.stem
 
 
 def _split_in_name(path: Path) -> str | None:

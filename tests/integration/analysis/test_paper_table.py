@@ -141,3 +141,21 @@ def test_training_seeds_are_one_line():
     table = cli("compare", "ours-0", "ours-1", "--format", "paper", "--pool-seeds").stdout
     assert r"ours & 50.0{\scriptsize\,$\pm$\,35.4}" in table
     assert "It pools 2 training seeds" in table
+
+
+def test_each_task_file_has_a_column_of_its_name():
+    Path("orders").mkdir()
+    for data, name in {"tickets.csv": "tickets", "orders/test.csv": "orders"}.items():
+        Path(data).write_text(f"task,answer,split\n{name} 1,yes,test\n{name} 2,no,test\n")
+        common = ["env.name=dataset", f"env.data={data}", "executor.model=scripted:expert", "seeds=0"]
+        assert cli("eval", *common, "memory.method=none", f"out=runs/{name}/none").exit_code == 0
+    table = cli("compare", "runs", "--format", "paper").stdout
+    assert r"{orders test} & \multicolumn{1}{c}{tickets test}" in table
+    assert cells(table, "none") == ["100.0", "100.0"]
+
+
+def test_a_run_with_no_episode_is_in_the_column_of_its_tasks():
+    store("none", [{0}], "memory.method=none", name="house")
+    store("stopped", [{0}], "budget_tokens=0", name="house")
+    table = cli("compare", "none", "stopped", "--format", "paper").stdout
+    assert cells(table, "stopped") == [r"\multicolumn{1}{c}{\scriptsize INCOMPLETE}"]

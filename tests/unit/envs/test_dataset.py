@@ -201,6 +201,14 @@ def test_test_data_names_a_second_file():
     assert [len(benchmark.tasks(split)) for split in ("train", "test")] == [10, 3]
 
 
+def test_test_data_replaces_a_folders_test_split_and_moves_nothing_into_training():
+    Path("data").mkdir()
+    for name, numbers in {"train": range(10), "dev": range(10, 13), "test": range(13, 20)}.items():
+        Path(f"data/{name}.csv").write_text(questions(numbers))
+    benchmark = load("dataset", data="data", test_data="data/dev.csv")
+    assert [len(benchmark.tasks(split)) for split in ("train", "test")] == [10, 3]
+
+
 def test_the_hash_follows_the_data_and_the_scoring_but_not_the_files_form():
     def data_hash(text="task,answer,url\na,1,x\nb,2,y\n", **options):
         return dataset(text, **options).profile("all").data_hash
@@ -353,7 +361,7 @@ def test_parquet_and_hub_data_sets_give_classes_their_names(monkeypatch, tmp_pat
 def test_banking77_has_its_published_sizes():
     columns = {"task": "text", "answer": "category"}
     benchmark = load("dataset", data=os.environ["JITMEM_TEST_BANKING77"], columns=columns, score="choice")
-    assert benchmark.profile("train").details == {"rows": 10_003, "labels": 77}
+    assert benchmark.profile("train").details.items() >= {"rows": 10_003, "labels": 77}.items()
     assert len(ids(benchmark, "test")) == 3080
 
 
