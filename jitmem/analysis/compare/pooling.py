@@ -181,8 +181,10 @@ def _check(pool: PooledRuns) -> None:
 
 
 def _same_curator(run: StoredRun, other: StoredRun) -> bool:
-    if training_seed(run) is not None and training_seed(run) == training_seed(other):
-        return True
+    """Two seeds that learnt nothing end with the same weights, and are still two draws from their recipe."""
+    seeds = training_seed(run), training_seed(other)
+    if None not in seeds:
+        return seeds[0] == seeds[1]
     weights = [each.manifest.get("hashes", {}).get("weights", {}).get("curator") for each in (run, other)]
     return None not in weights and bool(weights[0] == weights[1])
 

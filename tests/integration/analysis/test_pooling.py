@@ -149,6 +149,17 @@ def test_one_curator_never_counts_as_two_seeds():
         jitmem.compare(*NAMES, "copy", pool_seeds=True)
 
 
+def test_seeds_that_learnt_nothing_have_the_same_weights_and_are_still_pooled():
+    for name in NAMES[1:]:
+        hashes = json.loads(Path(name, "manifest.json").read_text())["hashes"]
+        edit(f"{name}/manifest.json", hashes=hashes | {"weights": {"curator": "unchanged"}})
+    assert len(jitmem.compare(NAMES, pool_seeds=True).rows[1]["pooled"]) == 3
+    for name in NAMES:
+        edit(f"{name}/summary.json", curator_training=None)
+    with pytest.raises(InputError, match="would count twice"):
+        jitmem.compare(NAMES, pool_runs={"ours": NAMES[1:]})
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
