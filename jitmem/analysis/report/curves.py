@@ -1,9 +1,7 @@
 """The charts of a training run, from its metrics.jsonl."""
 
-import json
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -20,17 +18,16 @@ _SMOOTHED_OVER = 12
 _MOST_DOTS = 30
 
 
+def _released_reward(row: Mapping[str, Any]) -> Any:
+    """A row of the first release has no `reward`. There it was the score, or one of SkillOS's `terms`."""
+    return (row.get("terms") or {}).get("reward", row.get("score"))
+
+
 class TrainingLog:
     """The rows of metrics.jsonl, as curves."""
 
     def __init__(self, run: StoredRun) -> None:
-        path = run.folder / "metrics.jsonl"
-        self._rows: list[dict[str, Any]] = []
-        for line in path.read_bytes().splitlines() if path.exists() else ():
-            with suppress(ValueError):
-                row = json.loads(line)
-                # A row that names no reward is from when the reward was always the score.
-                self._rows.append({"reward": row.get("score")} | row)
+        self._rows = [{"reward": _released_reward(row)} | row for row in run.training_rows()]
 
     def curve(self, kind: str, name: str, within: str = "", scale: float = 1) -> list[Point]:
         """`within` names a field that holds figures by name, such as `terms`."""

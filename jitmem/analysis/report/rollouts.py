@@ -67,6 +67,8 @@ def _figures(rollout: KeptRollout) -> dict[str, Any]:
         "terms": dict(rollout.terms),
         "advantage": rollout.advantage,
         "tokens": rollout.payload_tokens,
+        "played": bool(rollout.episodes),
+        "shared": rollout.shared,
     }
 
 
@@ -74,8 +76,17 @@ def _task(rollout: KeptRollout) -> dict[str, str]:
     return {"id": rollout.task_id, "text": rollout.task, "kind": rollout.kind, "mix": rollout.mix}
 
 
-def _best_first(rollout: KeptRollout) -> tuple[bool, float]:
-    return rollout.reward is None, -(rollout.reward or 0)
+def _best_first(rollout: KeptRollout) -> tuple[bool, bool, float]:
+    """Then those that ended in errors, and last those that were never played."""
+    return not rollout.episodes, rollout.reward is None, -(rollout.reward or 0)
+
+
+def _ends(ranked: Sequence[KeptRollout]) -> Sequence[KeptRollout]:
+    """The best and the worst. A copy that borrowed its episodes counts only for a reward of its own."""
+    seen = {(rollout.briefing, rollout.reward) for rollout in ranked if not rollout.shared}
+    distinct = [row for row in ranked if not (row.shared and (row.briefing, row.reward) in seen)]
+    scored = [rollout for rollout in distinct if rollout.reward is not None]
+    return [scored[0], scored[-1]] if len(scored) > 1 else distinct[:2]
 
 
 class TrainingRollouts:
@@ -117,14 +128,12 @@ class TrainingRollouts:
         groups = []
         for number, members in itertools.groupby(file.read(), key=attrgetter("group")):
             ranked = sorted(members, key=_best_first)
-            scored = [rollout for rollout in ranked if rollout.reward is not None]
-            ends = [scored[0], scored[-1]] if len(scored) > 1 else ranked[:2]
             groups.append(
                 {
                     "number": number + 1,
                     "task": _task(ranked[0]),
                     "briefings": [_figures(rollout) for rollout in ranked],
-                    "ends": [self._whole(rollout) for rollout in ends],
+                    "ends": [self._whole(rollout) for rollout in _ends(ranked)],
                 }
             )
         return pack(groups)

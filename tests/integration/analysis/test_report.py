@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -427,3 +428,17 @@ def test_a_real_training_run_shows_what_it_kept(open_report, recipe):
     page = open_report("curator")
     expect(page.locator("#training-1")).to_contain_text("no steps in rollouts/")
     expect(page.locator("figure")).to_have_count(6)
+
+
+def test_a_briefing_that_was_not_played_is_no_error_and_a_shared_one_is_no_second_result(open_report):
+    skipped = replace(rollout("step", 1, 0, None, "skipped", error="It was not played."), episodes=())
+    played = [rollout("step", 1, 0, 1, text) for text in ("first", "second")]
+    copy = rollout("step", 1, 0, 1, "first", shared=True)
+    page = open_report(store_training("curator", [played[0], skipped, played[1], copy]))
+    groups = page.locator("#groups-1")
+    expect(groups.locator(".briefing")).to_have_text(["first", "second"])
+    expect(groups.locator(".strip")).to_have_attribute("title", "1, 1, 1")
+    labels = groups.locator(".group tr").last.locator("td")
+    expect(labels).to_have_text(["played", "played", "shared", "not played"])
+    choose(page, groups="unscored")
+    expect(groups).to_contain_text("No group")

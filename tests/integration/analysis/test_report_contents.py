@@ -114,6 +114,14 @@ def test_figures_that_are_not_numbers_break_no_chart_and_no_json():
     assert len(re.search('<polyline points="(.*?)"', page)[1].split()) == 1
 
 
+def test_the_reward_of_a_released_skillos_run_is_not_its_score():
+    metrics = [
+        {"kind": "validation", "step": step, "score": 0.5, "terms": {"reward": reward}}
+        for step, reward in ((0, 1.25), (2, 1.5))
+    ]
+    assert "from 1.250 at step 0 to 1.500" in findings(page_of(store_training("curator", [], metrics)))[0]
+
+
 def test_a_training_run_is_no_baseline():
     done = cli("report", store_training("curator", []), "--baseline", "curator")
     assert done.exit_code == 2

@@ -1,13 +1,14 @@
 // The groups of one training step, each with its best and its worst briefing.
 
 const rewardsOf = (group) => group.briefings.map((briefing) => briefing.reward).filter((reward) => reward !== null);
+const playedOf = (group) => group.briefings.filter((briefing) => briefing.played);
 const isTied = (group) => new Set(rewardsOf(group)).size < 2;
 
 const GROUP_FILTERS = new Map([
   ["", { label: "all", test: () => true }],
   ["differ", { label: "whose rewards differ", test: (group) => !isTied(group) }],
   ["tied", { label: "tied", test: isTied }],
-  ["unscored", { label: "with an unscored briefing", test: (group) => rewardsOf(group).length < group.briefings.length }],
+  ["unscored", { label: "with an unscored briefing", test: (group) => rewardsOf(group).length < playedOf(group).length }],
 ]);
 
 // A square for each reward, which is darker the higher the reward is among `all`.
@@ -23,8 +24,14 @@ function rewardStrip(rewards, all) {
   return Object.assign(make("span", "strip", squares), { role: "img", ariaLabel: label, title: label });
 }
 
+function episodesLabel({ played, shared }) {
+  if (!played) return "not played";
+  return shared ? "shared" : "played";
+}
+
 // The figures of all a group's briefings, from the best to the worst.
 function groupTable({ briefings }) {
+  const isSpared = briefings.some((briefing) => briefing.shared || !briefing.played);
   const terms = [...new Set(briefings.flatMap((briefing) => Object.keys(briefing.terms)))];
   const line = (name, valueOf) =>
     make("tr", "", make("th", "words", name), briefings.map((briefing) => make("td", "", valueOf(briefing))));
@@ -33,6 +40,7 @@ function groupTable({ briefings }) {
     terms.map((name) => line(`term: ${name}`, (briefing) => rounded(new Map(Object.entries(briefing.terms)).get(name)))),
     line("advantage", (briefing) => signed(briefing.advantage)),
     line("tokens", (briefing) => briefing.tokens),
+    isSpared && line("episodes", episodesLabel),
   ];
   return [make("h4", "", "All its briefings, the best first"), make("div", "scroll", make("table", "group", lines))];
 }
@@ -99,7 +107,7 @@ class GroupsView extends TrainingView {
       headers: ["task", "rewards", "best", "worst"],
       cellsOf: (group) => [
         taskCell(group.task),
-        rewardStrip(group.briefings.map((briefing) => briefing.reward), allRewards),
+        rewardStrip(playedOf(group).map((briefing) => briefing.reward), allRewards),
         rounded(rewardsOf(group).at(0)),
         rounded(rewardsOf(group).at(-1)),
       ],

@@ -85,10 +85,11 @@ async function rolloutArticle(title, rollout, key) {
     make("h3", "", title),
     figuresView(figures),
     terms.length > 0 && make("p", "soft terms", `Terms: ${terms.join(" · ")}`),
-    rollout.error && make("p", "text bad", rollout.error),
+    rollout.error && make("p", rollout.played ? "text bad" : "text soft", rollout.error),
     briefingView(rollout.briefing),
     await sourcesView(rollout, key),
     make("h4", "", rollout.episodes.length === 1 ? "Episode" : "Episodes"),
+    rollout.shared && make("p", "soft", "Shared with an identical briefing of its group, and played only once."),
     rollout.episodes.map((episode, index) => playedView(episode, `${key}.episode${index + 1}`, inChain)),
   );
 }
