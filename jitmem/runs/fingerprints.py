@@ -136,7 +136,8 @@ class _Reader:
         if isinstance(value, _Tensor):
             return self._whole(value.tolist(), depth)
         if isinstance(value, dict | list | tuple | deque | Set) and self._enter(value, depth):
-            items = value.items() if isinstance(value, dict) else value
+            # A copy, since the user's code may be adding to it on another thread.
+            items = dict.copy(value).items() if isinstance(value, dict) else list(value)
             described = [self._whole(item, depth) for item in items]
             self.seen.discard(id(value))
             return sorted(map(digest, described)) if isinstance(value, dict | Set) else described
@@ -175,7 +176,7 @@ class _Reader:
         if offers(value, Fingerprinted):
             return {}
         if inspect.isclass(value):
-            return {name: member for name, member in vars(value).items() if _is_written_by_hand(name)}
+            return {name: member for name, member in vars(value).copy().items() if _is_written_by_hand(name)}
         return _attributes(value) | {"class": type(value)}
 
 

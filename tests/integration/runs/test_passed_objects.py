@@ -1,6 +1,7 @@
 """A resume recognises passed functions by what they hold, and a passed method runs as itself."""
 
 import json
+from collections import deque
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 
 from jitmem.baselines.reasoningbank import ReasoningBank
 from jitmem.errors import InputError
+from jitmem.runs.fingerprints import HeldValues
 from jitmem.types import Payload
 from tests.support.echo import Echo, Parrot
 from tests.support.helpers import evaluate, results
@@ -175,3 +177,22 @@ def test_a_changed_object_is_refused_on_resume():
     ]
     with pytest.raises(InputError, match=r"held_values\.method\.text"):
         evaluate(method=factory("another tip"), **passed)
+
+
+@pytest.mark.parametrize(
+    ("kind", "add"),
+    [(dict, dict.setdefault), (set, set.add), (deque, deque.append)],
+    ids=["dict", "set", "deque"],
+)
+def test_a_log_may_grow_while_it_is_read(kind, add):
+    """With train.lag, an agent's threads play on while a checkpoint's card is written."""
+    log = kind()
+
+    class Entry:
+        @property
+        def fingerprint(self):
+            add(log, len(log))
+
+    held = HeldValues({"agent": lambda task, briefing: log})
+    add(log, Entry())
+    assert held.hashes()["agent.log"] is None
