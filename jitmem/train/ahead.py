@@ -16,7 +16,7 @@ from jitmem.errors import InputError
 from jitmem.support.files import read_versioned, write_text
 from jitmem.train.choosing import PlayedGroup
 from jitmem.train.data import Opening, TrainingSet
-from jitmem.train.protocols import Completion
+from jitmem.train.protocols import Completion, Logprobs
 from jitmem.train.ranks import from_all, groups_of_this_rank, on_each, on_first
 from jitmem.train.reward import Example
 from jitmem.train.step import Batch
@@ -39,7 +39,7 @@ class _SavedGroup:
     retrieved: Payload
     prompt: list[int]
     tokens: list[list[int]]
-    logprobs: list[list[float] | None]
+    logprobs: list[Logprobs | None]
 
 
 @dataclass(frozen=True)

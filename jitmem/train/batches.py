@@ -30,6 +30,8 @@ class Batches:
     def __init__(self, training_sets: Sequence[TrainingSet], settings: TrainSettings) -> None:
         self._training_sets, self._settings = training_sets, settings
         self._chooser = TaskChooser(training_sets, settings)
+        self._has_state = settings.lag > 0 or settings.candidates > 1
+        """Otherwise a step follows from the weights and the seed, and a checkpoint needs nothing more."""
         self._begun: dict[int, BriefingStep] = {}
         self._restored: dict[int, Batch] = {}
         """Sampled before the checkpoint, by weights that are gone."""
@@ -54,13 +56,13 @@ class Batches:
 
     def save(self, checkpoint: Path, step: int) -> None:
         """Every rank calls it. A resume then plays the same briefings, and chooses the same tasks."""
-        if self._settings.lag or self._settings.candidates > 1:
+        if self._has_state:
             self._retire_before(step)
             sampled = self._restored | {number: begun.batch for number, begun in self._begun.items()}
             ahead.write(checkpoint, list(sampled.values()), self._chooser.history, self._settings)
 
     def load(self, checkpoint: Path) -> None:
-        if self._settings.lag or self._settings.candidates > 1:
+        if self._has_state:
             batches, self._chooser.history = ahead.read(checkpoint, self._training_sets, self._settings)
             self._restored = {batch.number: batch for batch in batches}
 

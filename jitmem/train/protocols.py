@@ -14,6 +14,8 @@ from jitmem.train.data import TrainingSet
 from jitmem.train.reward import Rollout
 
 Tokens = list[int]
+Logprobs = list[float | None]
+"""Of each token. TRL gives None where vLLM reported NaN."""
 
 
 class Completion(NamedTuple):
@@ -21,8 +23,8 @@ class Completion(NamedTuple):
 
     prompt: Tokens
     tokens: Tokens
-    logprobs: list[float] | None
-    """Of each token, if the sampler reports them."""
+    logprobs: Logprobs | None
+    """If the sampler reports them."""
 
 
 class Policy(Protocol):

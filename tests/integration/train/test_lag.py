@@ -12,6 +12,7 @@ import transformers
 
 import jitmem
 from jitmem.errors import InputError
+from jitmem.train.sampler import sample
 from jitmem.types import AgentResult, Usage
 from tests.support.own_agents import sums
 from tests.support.training import same_weights, steps, train, weights
@@ -117,6 +118,20 @@ def test_the_update_is_that_of_the_clipped_ratio_to_the_curator_that_wrote_the_b
     trained = weights("out/model")
     for name, weight in second.named_parameters():
         torch.testing.assert_close(trained[name] - weight, rate * weight.grad, atol=1e-6, rtol=1e-3)
+
+
+def test_a_token_that_the_sampler_could_not_score_is_trained_on_saved_and_resumed(lagging, monkeypatch):
+    """TRL passes on vLLM's NaN as None."""
+
+    def with_gaps(*arguments):
+        replies, reported = sample(*arguments)
+        return replies, [[None, *of_reply[1:]] for of_reply in reported]
+
+    monkeypatch.setattr("jitmem.train.sampler.sample", with_gaps)
+    settings = [*lagging, "train.steps=2", "out=out"]
+    assert not train(*settings, "train.max_hours=1e-9", agent=Agent()).complete
+    assert train(*settings, agent=Agent()).complete
+    assert [row["grad_norm"] > 0 for row in steps("out")] == [True, True]
 
 
 def test_a_checkpoint_that_lost_its_briefings_is_refused(lagging):
