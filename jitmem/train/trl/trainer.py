@@ -15,6 +15,7 @@ import transformers
 from trl.trainer import grpo_trainer
 from trl.trainer.utils import split_tensor_dict
 
+from jitmem.config.trl_options import CLIPPING_LOSSES
 from jitmem.support.hashing import derive_seed
 from jitmem.support.terminal import log
 from jitmem.train import sampler, shared_prompt
@@ -93,9 +94,26 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
         batch: dict[str, Any] = super()._generate_and_score_completions([{"prompt": text} for text in texts])
         if self._lagging:  # The ratio's denominator. The weights that wrote the briefings are gone.
             batch["old_per_token_logps"] = batch["sampling_per_token_logps"].clone()
-        # An unscored row would still get KL, and still count in the loss's denominator.
+        self._zero_tied_groups(batch["advantages"], step.rewards())
+        self._leave_out_unscored(batch, step.rewards())
+        advantages = self.accelerator.gather(batch["advantages"]).tolist()
+        lengths = self.accelerator.gather(batch["completion_mask"].sum(1)).tolist()
+        self.current_advantages = [
+            advantage if length else None for advantage, length in zip(advantages, lengths, strict=True)
+        ]
+        return batch
+
+    def _zero_tied_groups(self, advantages: torch.Tensor, rewards: Sequence[float | None]) -> None:
+        """In 32 bits, the mean of equal rewards may miss them. Scaling and Adam would magnify that noise."""
+        for start in range(0, len(rewards), self.num_generations):
+            group = slice(start, start + self.num_generations)
+            if len(set(rewards[group]) - {None}) < 2:
+                advantages[group] = 0
+
+    def _leave_out_unscored(self, batch: dict[str, Any], rewards: Sequence[float | None]) -> None:
+        """An unscored row would still get KL, and still count in the loss's denominator."""
         mask = batch["completion_mask"]
-        scored = torch.tensor([reward is not None for reward in step.rewards()], device=mask.device)
+        scored = torch.tensor([reward is not None for reward in rewards], device=mask.device)
         mask[~scored] = 0
         batch["scored_share"] = self.accelerator.gather(scored.float()).mean()
         batch["num_items_in_batch"] = self.accelerator.gather(mask.sum()).sum()
@@ -105,12 +123,6 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
                 "train.trl.mask_truncated_completions.",
                 self.state.global_step + 1,
             )
-        advantages = self.accelerator.gather(batch["advantages"]).tolist()
-        lengths = self.accelerator.gather(mask.sum(1)).tolist()
-        self.current_advantages = [
-            advantage if length else None for advantage, length in zip(advantages, lengths, strict=True)
-        ]
-        return batch
 
     # What a step samples with. Validation and a bank's refresh use them too.
 
@@ -155,27 +167,35 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
     # The loss, on one micro-batch at a time.
 
     def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Any:
-        is_alone = self.accelerator.num_processes == 1 and not self._sharded
-        if is_alone and self._turn > 0 and not inputs["completion_mask"].any():
-            # With no ranks to keep in step, only the first pass must run, to give every weight a gradient.
-            loss = torch.zeros((), device=self.accelerator.device, requires_grad=True)
-        else:
-            loss = super()._compute_loss(model, inputs)
-        self._weigh_trls_figures(inputs["completion_mask"])
-        return loss / inputs["scored_share"] if self.loss_type in _MEANS_OVER_ROWS else loss
-
-    def _weigh_trls_figures(self, mask: torch.Tensor) -> None:
-        """TRL would give each micro-batch the same weight, even one that is all masked."""
+        mask = inputs["completion_mask"]
+        if self._may_skip_a_pass() and not mask.any():
+            self._add_clipped(0, mask)
+            return torch.zeros((), device=self.accelerator.device, requires_grad=True)
+        loss = super()._compute_loss(model, inputs)
+        # TRL would give each micro-batch the same weight in its figures, even one that is all masked.
         figures = self._metrics["train"]
         if self.beta and self._update == 0:
             self._figures.add_mean("kl", figures["kl"][-1], mask.sum(), among=mask.sum())
-        clipped = figures.get("cispo_clip_ratio") or figures.get("clip_ratio/region_mean")
-        if clipped and self._update == self._updates - 1:
-            unskipped = self._buffered_inputs[self._turn]["completion_mask"]
-            if self.importance_sampling_level == "sequence":
-                self._figures.add_mean("clipped", clipped[-1], len(mask), among=unskipped.any(1).sum())
-            else:
-                self._figures.add_mean("clipped", clipped[-1], mask.sum(), among=unskipped.sum())
+        if clipped := figures.get("cispo_clip_ratio") or figures.get("clip_ratio/region_mean"):
+            self._add_clipped(clipped[-1], mask)
+        return loss / inputs["scored_share"] if self.loss_type in _MEANS_OVER_ROWS else loss
+
+    def _may_skip_a_pass(self) -> bool:
+        """Ranks keep in step, the first pass gives every weight a gradient, and the last adapts the bonus."""
+        is_alone = self.accelerator.num_processes == 1 and not self._sharded
+        return is_alone and self._turn > 0 and not self._entropy_bonus_enabled
+
+    def _add_clipped(self, share: float, mask: torch.Tensor) -> None:
+        """`share` is TRL's, of the pass at work. Ours is of the last update, and counts tied groups too."""
+        if self._update < self._updates - 1 or self.loss_type not in (*CLIPPING_LOSSES, "cispo"):
+            return
+        with_tied = self._buffered_inputs[self._turn]["completion_mask"]
+        if self.importance_sampling_level == "sequence":
+            self._figures.add_mean("clipped", share, len(mask), among=with_tied.any(1).sum())
+        else:
+            # TRL takes a pass that is one token wide for sequences, and counts its masked rows too.
+            count = len(mask) if mask.shape[1] == 1 else mask.sum()
+            self._figures.add_mean("clipped", share, count, among=with_tied.sum())
 
     def _get_per_token_logps_and_entropies(
         self,

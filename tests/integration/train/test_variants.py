@@ -53,6 +53,28 @@ def test_the_last_gradient_is_stocks_on_the_scored_briefings(pair, tmp_path, cas
     assert 0 < step["truncated"] < 1
 
 
+def test_a_skipped_group_adds_nothing_to_the_share_of_clipped_briefings(pair, tmp_path, monkeypatch):
+    monkeypatch.setattr(pair, "reward", lambda completion_ids, **_: [0, 1, 0.5, 0, 1, 1, 1, 1])
+    work = pair.Work(prompt=12, briefing=8, briefings=4, groups=2, steps=1)
+    model = pair.write_model(tmp_path / "model", "tiny")
+    settings = ["curator.device=cpu", *CASES["gspo"], "train.kl=0"]
+    stock = pair.train("stock", model, work, *settings, "train.micro_batch=8")
+    ours = pair.train("ours", model, work, *settings)
+    assert ours.logs[-1]["clipped"] > 0
+    assert ours.logs[-1]["clipped"] == pytest.approx(stock.logs[-1]["clip_ratio/region_mean"])
+
+
+def test_groups_that_tie_at_a_fraction_give_no_gradient(pair, tmp_path, monkeypatch):
+    """In 32 bits, the mean of equal rewards is often not that reward."""
+    rewards = [tenths / 10 for tenths in (1, 3, 7, 9) for _ in range(8)]
+    monkeypatch.setattr(pair, "reward", lambda completion_ids, **_: rewards)
+    work, model = pair.Work(prompt=4, briefing=2, groups=4, steps=1), pair.write_model(tmp_path, "tiny")
+    ours = pair.train(
+        "ours", model, work, "curator.device=cpu", "train.kl=0", "train.trl.scale_rewards=group"
+    )
+    assert not ours.gradient.any()
+
+
 def test_only_the_briefings_that_our_sampler_cut_off_count_as_truncated(recipe, curator, played):
     changes = "train={steps: 1, validation_tasks: 0, tasks_per_step: 2, group_size: 8}"
     train(*recipe, VARIANTS / "dapo.yaml", changes, "env.max_steps=1", "out=out")
