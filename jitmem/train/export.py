@@ -10,7 +10,7 @@ from typing import Any
 import peft
 import torch
 
-from jitmem.models.card import TRAINED_MODEL, Card
+from jitmem.models.card import CARD_FILE, TRAINED_MODEL, Card
 from jitmem.models.local.weights import Weights
 from jitmem.runs.setup import Setup
 from jitmem.support.files import write_json, write_text
@@ -114,6 +114,16 @@ class Exporter:
 
         if best and on_first((folder / "adapter_config.json").exists):
             self.save_with_adapter(BEST, best["step"], copy, start, best)
+
+    def renew_card_of_best(self) -> None:
+        """It may date from before an extension, and `compare` pools seeds by the recipe in their cards."""
+
+        def renew() -> None:
+            if best := best_validation(self._out):
+                for path in list((self._out / BEST).rglob(CARD_FILE)):
+                    self.card(best["step"]).write(path.parent)
+
+        on_first(renew)
 
     def _describe(self, folder: Path, step: int, standing: Standing | None) -> None:
         self._base.tokenizer().save_pretrained(folder)

@@ -224,6 +224,7 @@ class Training:
                 raise
             except torch.OutOfMemoryError:
                 raise InputError(f"The GPU ran out of memory. {preflight.MEMORY_ADVICE}") from None
+        self._exporter.renew_card_of_best()
         if settings.lora_rank:
             self._exporter.merge_best(start)
             self._exporter.save_with_adapter(TRAINED_MODEL, settings.steps, trainer.save_model, start)

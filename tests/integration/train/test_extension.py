@@ -27,6 +27,12 @@ def figures(out):
     return [(row["step"], row["score"], row["loss"], row["usage"].keys()) for row in steps(out)]
 
 
+def origins(out):
+    """`compare` pools the curators of several seeds only if their cards name one recipe."""
+    cards = Path(out).glob("best/**/curator.json")
+    return {card.relative_to(out): json.loads(card.read_text())["training"] for card in cards}
+
+
 @pytest.mark.parametrize("kind", [[TWICE], ["train={lora_rank: 4, warmup_steps: 3}"]], ids=str)
 def test_an_extended_run_ends_as_an_unbroken_one(recipe, kind):
     settings = [*recipe, *SMALL, *kind]
@@ -38,6 +44,7 @@ def test_an_extended_run_ends_as_an_unbroken_one(recipe, kind):
     assert train(*settings, "out=out").complete
     assert same_weights("unbroken/model", "out/model")
     assert same_weights("unbroken/best", "out/best")
+    assert origins("out") == origins("unbroken")
     assert Path("out/metrics.jsonl").read_text().startswith(earlier)
     assert figures("out") == figures("unbroken")
     for name in ("step", "steps", "planned", "scored", "validations", "best"):
