@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from jitmem.config import Config
 from jitmem.errors import InputError
+from jitmem.runs.own_parts import named_reward
 from jitmem.runs.setup import Setup
 from jitmem.support.aio import LoopThread
 from jitmem.train.batches import Batches
@@ -36,7 +37,8 @@ class TrainableJitMem:
     def check(config: Config, *, taught: bool) -> None:
         if taught and not config.train.warm_start_examples:
             raise InputError("A teacher is only for the warm start. Set train.warm_start_examples.")
-        RewardRule.named_by(config.train.reward)  # `launch` asks here, before it pays for a pool.
+        # `launch` asks here, before it pays for a pool.
+        RewardRule(config.train.reward, named_reward(config, "train"))
 
     def validate(self, context: TrainingContext, step: int, policy: Policy) -> list[Rollout]:
         return validate(context, self.training_sets, step, policy)

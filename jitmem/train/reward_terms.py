@@ -11,7 +11,6 @@ from typing import SupportsFloat
 from jitmem.config.training import RewardSettings
 from jitmem.errors import Outage
 from jitmem.support.user_calls import call_with_timeout, check_callable
-from jitmem.support.user_code import load_code
 from jitmem.types import Episode, Reward, Task, Usage
 
 LARGEST_TERM = 1e12
@@ -38,11 +37,6 @@ class RewardRule:
         if function is not None:
             check_callable(_FUNCTION, function, "briefing", "episodes")
 
-    @classmethod
-    def named_by(cls, settings: RewardSettings) -> "RewardRule":
-        function = load_code("train.reward.function", settings.function) if settings.function else None
-        return cls(settings, function)
-
     async def terms(
         self, briefing: str, tokens: int, task: Task, episodes: Sequence[Episode]
     ) -> dict[str, float]:
@@ -66,14 +60,13 @@ class RewardRule:
                     "Rename it. The score is added for you."
                 )
             added |= own
-        elif not added:
-            return {}
-        for name, value in added.items():
+        terms = {"score": fmean(episode.outcome.score for episode in episodes if episode.outcome), **added}
+        for name, value in terms.items():
             if not abs(value) <= LARGEST_TERM:  # True of NaN too.
                 raise Outage(
                     f"The reward's term {name} is {value}. A term is a number within ±{LARGEST_TERM:g}."
                 )
-        return {"score": fmean(episode.outcome.score for episode in episodes if episode.outcome), **added}
+        return terms if added or self._function is not None else {}
 
     async def _own_terms(self, function: Reward, briefing: str, episodes: list[Episode]) -> dict[str, float]:
         call = partial(function, briefing, episodes)

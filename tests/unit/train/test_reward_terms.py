@@ -36,6 +36,11 @@ def test_by_default_there_are_no_terms():
     assert terms() == {}
 
 
+def test_a_score_that_would_overflow_the_update_is_an_error():
+    with pytest.raises(Outage, match=r"term score is -1e\+99"):
+        terms(episodes=[episode(-1e99, 1, Usage())])
+
+
 def test_the_weights_match_a_hand_computed_example():
     found = terms(payload_tokens=-0.001, executor_tokens=-0.0001, steps=0.1)
     assert found == pytest.approx(
