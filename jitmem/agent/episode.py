@@ -102,7 +102,7 @@ async def play_episode(
         try:
             if isinstance(setup.executor, OwnAgent):
                 # The agent brings its own world, so the benchmark is opened only to learn the task.
-                if task.description is None:
+                if not task.description:
                     async with open_env() as env:
                         progress.begin(await env.reset())
                 stop, outcome = await _let_agent_play(setup.executor, task.data, recall, progress)

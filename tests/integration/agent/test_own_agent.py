@@ -281,7 +281,8 @@ def test_an_agent_that_cannot_play_is_refused_before_anything_is_made(tasks, set
     assert not Path("out").exists()
 
 
-def test_a_task_that_is_known_only_after_reset_reaches_the_agent(games):
+@pytest.mark.parametrize("unknown", [None, ""])
+def test_a_task_that_is_known_only_after_reset_reaches_the_agent(games, unknown):
     seen = []
 
     def agent(task, briefing):
@@ -291,7 +292,7 @@ def test_a_task_that_is_known_only_after_reset_reaches_the_agent(games):
     class Unworded(ALFWorld):
         def tasks(self, split):
             self.worded = {task.id: task for task in super().tasks(split)}
-            return [replace(task, description=None) for task in self.worded.values()]
+            return [replace(task, description=unknown) for task in self.worded.values()]
 
         def open(self, task, **keywords):
             return super().open(self.worded[task.id], **keywords)
