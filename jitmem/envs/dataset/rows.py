@@ -32,7 +32,7 @@ class Row:
     @property
     def wording(self) -> str:
         """Rows that differ only in letter case and spacing ask the same thing."""
-        return " ".join(unicodedata.normalize("NFC", self.task).casefold().split())
+        return " ".join(self.task.casefold().split())
 
 
 def is_blank(value: object) -> bool:
@@ -43,14 +43,14 @@ def is_blank(value: object) -> bool:
 
 
 def as_text(value: object) -> str:
-    """A spreadsheet or a data frame may have saved 3 as 3.0."""
+    """A spreadsheet or a data frame may have saved 3 as 3.0, and macOS an accent apart from its letter."""
     if is_blank(value):
         return ""
     text = (
         json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, dict | list) else str(value)
     )
     whole = _WHOLE_NUMBER.fullmatch(text.strip())
-    return whole[1] if whole else storable(text.strip())
+    return whole[1] if whole else storable(unicodedata.normalize("NFC", text.strip()))
 
 
 def read_rows(source: object, records: Sequence[Record], columns: Columns) -> list[Row]:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
@@ -19,6 +18,8 @@ from jitmem.types import Outcome, Task
 MAX_LABELS = 1000
 
 _DECORATION = " \t\n`*'\"“”"
+_FULL_WIDTH = {0xFEE0 + code: code for code in range(ord("!"), ord("~") + 1)}
+"""ASCII as an East Asian keyboard types it. NFKC would go further, and read x² as x2."""
 _NUMBER = re.compile(
     r"(?<![\w.])-?(?:\d{1,50}/0{0,9}[1-9]\d{0,49}|(?:\d{1,3}(?:,\d{3}){1,16}(?!\d)|\d{1,50}|(?=\.\d))"
     r"(?:\.\d{1,50})?(?:[eE][-+]?\d{1,3})?)(?!\d)"
@@ -49,9 +50,9 @@ def accepted(answer: object) -> list[str]:
 
 
 def plain(text: str) -> str:
-    """Letter case, spacing, quotation marks and a last full stop do not make an answer another one."""
+    """Letter case and width, spacing, quotation marks and a last full stop make no other answer."""
     bare = text.strip(_DECORATION).removesuffix(".").strip(_DECORATION) or text
-    return " ".join(unicodedata.normalize("NFC", as_text(bare)).casefold().split())
+    return " ".join(as_text(bare.translate(_FULL_WIDTH)).casefold().split())
 
 
 def _outcome(right: bool) -> Outcome:

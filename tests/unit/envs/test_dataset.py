@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import os
+import unicodedata
 from fractions import Fraction
 from pathlib import Path
 
@@ -195,6 +196,10 @@ def test_a_file_named_test_is_all_test():
     assert len(dataset(questions(range(10)), "test.csv").tasks("test")) == 10
 
 
+def test_accents_as_macos_stores_them_read_like_any_others():
+    assert contents(dataset(unicodedata.normalize("NFD", CLEAN))) == EXPECTED
+
+
 def test_test_data_names_a_second_file():
     Path("later.csv").write_text(questions(range(10, 13)))
     benchmark = dataset(questions(range(10)), test_data="later.csv")
@@ -234,6 +239,8 @@ def test_the_hash_follows_the_data_and_the_scoring_but_not_the_files_form():
     [
         ("New York", ' "new  york". ', "exact", True),
         ("New York", "New York City", "exact", False),
+        ("\uff2e\uff39 \uff11", "ny 1", "exact", True),
+        ("x\N{SUPERSCRIPT TWO}", "x2", "exact", False),
         (3.0, "3", "exact", True),
         ("3.10", "3.1", "exact", False),
         (0, "0", "exact", True),
