@@ -1,5 +1,8 @@
 """`jitmem grid`."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Annotated
 
 import typer
@@ -8,6 +11,16 @@ from jitmem.cli.estimates import show_grid_estimate
 from jitmem.cli.reporting import INCOMPLETE, Planning, Settings, reported
 from jitmem.support.aio import run_sync
 from jitmem.support.terminal import log
+
+
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    """So that a training saves a checkpoint when its job is ended. Its own thread cannot take signals."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
 def grid(
@@ -21,6 +34,7 @@ def grid(
     """Run named variants across executors, benchmarks and seeds, and compare them."""
     with reported():
         from jitmem.cli.tables import say
+        from jitmem.experiments.grid.cells import trainings_of
         from jitmem.experiments.grid.plan import plan, retirement_notices
         from jitmem.experiments.grid.running import TABLE, run_grid
         from jitmem.experiments.grid.spec import Grid
@@ -31,7 +45,8 @@ def grid(
             for notice in retirement_notices(cells):  # A real run gives them as it builds its models.
                 log.warning("%s", notice)
             return show_grid_estimate(spec, cells)
-        outcome = run_sync(run_grid(spec, cells))
+        with _sigterm_as_ctrl_c() if trainings_of(cells) else nullcontext():
+            outcome = run_sync(run_grid(spec, cells))
         print(outcome.comparison.render())
         for problem in outcome.errors:
             say(f"Error: {problem}")

@@ -15,7 +15,7 @@ from jitmem.runs.results import Result
 from jitmem.support.aio import in_thread_to_the_end
 from jitmem.support.terminal import log
 from jitmem.train.api import require_training
-from jitmem.train.stopping import OverBudget, Stop
+from jitmem.train.stopping import OutOfTime, OverBudget, Stop
 
 
 class Curators:
@@ -24,6 +24,8 @@ class Curators:
     def __init__(self, scheduler: Scheduler, cells: Sequence[Cell]) -> None:
         self._scheduler, self._wallet, self._cells = scheduler, scheduler.resources.wallet, cells
         self._trainings = trainings_of(cells)
+        # Made now, since train.max_hours counts from the start of the command.
+        self._stops = {one.job.name: Stop(one.job.config.train.max_hours) for one in self._trainings}
         self._spent: dict[str, Cost] = {}
         self.results: dict[str, Result] = {}
         self.problems: list[str] = []
@@ -78,6 +80,8 @@ class Curators:
             if result.summary["stopped"] == OverBudget.reason:
                 errors = [self._wallet.refusal() or errors[0]]  # Its own message names only its share.
             self.problems += [f"{result.out}: {error}" for error in errors[:1]]
+            if result.summary["stopped"] == OutOfTime.reason:
+                return
 
     def _within_budget(self, job: Job) -> Job:
         """A training counts only its own calls, so its budget is what the other runs have left."""
@@ -94,7 +98,7 @@ class Curators:
         from jitmem.train.inspection import free_memory
         from jitmem.train.run import train
 
-        stop = Stop(job.config.train.max_hours)
+        stop = self._stops[job.name]
         # The context tells which event loop the caller's async functions belong to.
         training = partial(copy_context().run, train, job.config, job.passed, stop)
         running = asyncio.ensure_future(in_thread_to_the_end(training))

@@ -1,16 +1,27 @@
 """Grids that train their curators."""
 
 import json
+import signal
 from pathlib import Path
 
 import pytest
 
 import jitmem
 from jitmem.errors import InputError
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, cli
 from tests.support.training import same_weights, steps
 
 GROUP = "alfworld/searcher"
+PREEMPTING = """
+import os, pathlib, signal
+
+def terms(briefing, episodes):
+    flag = pathlib.Path("signalled")
+    if not flag.exists() and any(pathlib.Path().rglob("step-00001.jsonl.gz")):
+        flag.touch()
+        os.kill(os.getpid(), signal.SIGTERM)
+    return 0
+"""
 
 
 @pytest.fixture
@@ -90,3 +101,21 @@ def test_a_mistake_about_a_training_is_found_before_the_pool_is_collected(traini
     with pytest.raises(InputError, match=message):
         jitmem.grid(training, mistake)
     assert not Path("out").exists()
+
+
+@pytest.mark.slow
+def test_sigterm_saves_a_checkpoint_and_the_hours_are_those_of_the_whole_command(training):
+    Path("reward.py").write_text(PREEMPTING)
+    Path("grid.yaml").write_text(json.dumps(training, default=str))
+    settings = ["grid.yaml", "train.steps=9", "train.reward={function: 'reward.py:terms', concurrency: 1}"]
+    first, second = (Path("out", GROUP, f"curators/grpo@seed{seed}") for seed in (0, 1))
+    before = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        assert cli("grid", *settings, "--only", "trained").exit_code == 130
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert list(first.glob("checkpoints/checkpoint-[1-8]"))
+
+    timed = jitmem.grid(*settings, "train.max_hours=1e-9", only="trained")
+    assert "train.max_hours" in timed.errors[0]
+    assert not second.exists()
