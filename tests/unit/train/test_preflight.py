@@ -79,4 +79,7 @@ def test_a_resumed_run_needs_only_what_it_does_not_hold(curator, monkeypatch):
 def test_a_finished_run_needs_no_room(monkeypatch):
     give_free_bytes(monkeypatch, 0)
     Path("out/model").mkdir(parents=True)
-    preflight.check_disk(jitmem.load_config("out=out"), QWEN3_8B)
+    Path("out/model/curator.json").write_text('{"format": 1, "step": 100}')
+    preflight.check_disk(jitmem.load_config("out=out", "train.steps=100"), QWEN3_8B)
+    with pytest.raises(InputError, match="Make room"):
+        preflight.check_disk(jitmem.load_config("out=out", "train.steps=101"), QWEN3_8B)
