@@ -77,7 +77,9 @@ def test_the_readmes_route_for_your_own_agent(from_wheel, server, monkeypatch, t
     assert len(blocks["python"].strip().splitlines()) <= 14
     assert any(row["payload"] for row in rows("runs/trained/episodes.jsonl"))
     assert json.loads(Path("runs/curator/model/curator.json").read_text())["executor"] == "agent:run"
-    assert "agent:run" in Path("report.html").read_text()
+    report = Path("report.html").read_text()
+    assert "Against none, paired by task" in report
+    assert "Training: curator" in report
 
 
 def test_a_recipe_is_found_by_its_name_unless_the_user_has_that_file():

@@ -19,7 +19,8 @@ def sharded(self, *arguments, fsdp_plugin=None, **named):
 if __name__ == "__main__":
     AcceleratorState.__init__ = sharded
     del sys.argv[0]
-    del sys.path[0]  # This folder, whose vllm/ would hide the real package.
+    # This folder's modules could hide packages of the same name.
+    sys.path[:] = [folder for folder in sys.path if Path(folder) != Path(__file__).parent]
     if Path(sys.argv[0]).parent.name == "scripts":
         sys.path.insert(0, str(Path(sys.argv[0]).parent))
     runpy.run_path(sys.argv[0], run_name="__main__")

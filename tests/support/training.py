@@ -14,9 +14,13 @@ import jitmem
 from jitmem.envs.alfworld.benchmark import ALFWorld
 from tests.support.helpers import game_path, rows
 
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-TWO_RANKS = [*TORCHRUN, "--nproc-per-node=2"]
-FSDP_ON_CPU = [*TWO_RANKS, Path(__file__).with_name("fsdp_on_cpu.py")]
+_ON_LOOPBACK = ["--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+_SHARDING = Path(__file__).with_name("fsdp_on_cpu.py")
+TWO_RANKS = [sys.executable, "-m", "torch.distributed.run", *_ON_LOOPBACK]
+FSDP_ON_CPU = [*TWO_RANKS, _SHARDING]
+_FORKING = [Path(__file__).with_name("forking_torchrun.py"), "--run-path", "--start-method=fork"]
+FORKED_FSDP = [sys.executable, "-P", *_FORKING, *_ON_LOOPBACK, _SHARDING]
+"""Quicker to start, for tests that need no signals and no vLLM."""
 
 ONE_RANK = [sys.executable, "-P"]  # Without -P, tests/vllm would hide the real package.
 

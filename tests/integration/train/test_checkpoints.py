@@ -9,7 +9,7 @@ import torch
 from jitmem.models.local.weights import Weights
 from jitmem.train.trl.saving import SavingTrainer
 from tests.support import tiny
-from tests.support.training import FSDP_ON_CPU, same_weights, train, train_apart
+from tests.support.training import FORKED_FSDP, same_weights, train, train_apart
 
 QUICK = ["train.validation_tasks=0", "train.save_every=null", "out=out"]
 SHARDED = "train.trl.fsdp_config.state_dict_type=SHARDED_STATE_DICT"
@@ -73,12 +73,12 @@ def test_a_mixture_of_experts_resumes_with_its_trained_experts(recipe, tmp_path)
 @pytest.mark.parametrize("kind", [[], [SHARDED], [SHARDED, "train.lora_rank=4"]], ids=str)
 def test_fsdp_holds_the_weights_once_as_a_plain_model_and_resumes_from_them(recipe, curator, kind):
     settings = [*recipe, "train.trl.fsdp=true", "train.steps=3", *kind, "out=out"]
-    train_apart(FSDP_ON_CPU, *settings)
+    train_apart(FORKED_FSDP, *settings)
     assert not list(Path("out").rglob("pytorch_model*"))
     for folder in ("out/best", "out/model", "out/checkpoints/checkpoint-3"):
         assert Weights.find(folder).load("auto").dtype == torch.float32
     go_back_to(2)
-    train_apart(FSDP_ON_CPU, *settings)
+    train_apart(FORKED_FSDP, *settings)
     assert same_weights("unbroken", "out/model")
     assert not same_weights(curator, "out/model")
 
@@ -86,17 +86,17 @@ def test_fsdp_holds_the_weights_once_as_a_plain_model_and_resumes_from_them(reci
 @pytest.mark.slow
 def test_an_older_fsdp_checkpoint_resumes(recipe):
     settings = [*recipe, "train.trl.fsdp=true", "train.steps=3", "out=out"]
-    train_apart(FSDP_ON_CPU, *settings, probes=["stock_saving"])
+    train_apart(FORKED_FSDP, *settings, probes=["stock_saving"])
     assert Path("out/checkpoints/checkpoint-2/pytorch_model_fsdp.bin").exists()
     go_back_to(2)
-    train_apart(FSDP_ON_CPU, *settings)
+    train_apart(FORKED_FSDP, *settings)
     assert same_weights("unbroken", "out/model")
 
 
 @pytest.mark.slow
 def test_an_older_sharded_run_whose_export_is_empty_exports_again(recipe, curator):
     settings = [*recipe, "train.trl.fsdp=true", SHARDED, "train.steps=2", "out=out"]
-    train_apart(FSDP_ON_CPU, *settings, probes=["stock_saving"])
+    train_apart(FORKED_FSDP, *settings, probes=["stock_saving"])
     assert not list(Path("out").rglob("*.safetensors"))
-    train_apart(FSDP_ON_CPU, *settings)
+    train_apart(FORKED_FSDP, *settings)
     assert not same_weights(curator, "out/model")

@@ -13,7 +13,7 @@ from jitmem.envs.alfworld.searcher import Searcher
 from jitmem.errors import Outage
 from tests.support.helpers import ROOT, rows
 from tests.support.training import (
-    FSDP_ON_CPU,
+    FORKED_FSDP,
     TWO_RANKS,
     FoundOnTheCounter,
     steps,
@@ -91,7 +91,7 @@ def test_each_loss_type_gives_the_policy_gradient_of_the_scored_briefings(
 
 
 def test_a_sharded_reference_is_bfloat16_and_gathers_one_layer_at_a_time(recipe):
-    train_apart(FSDP_ON_CPU, *recipe, *ONE_STEP, "train.trl.fsdp=true", probes=["reference"])
+    train_apart(FORKED_FSDP, *recipe, *ONE_STEP, "train.trl.fsdp=true", probes=["reference"])
     seen = rows("probe.jsonl")
     assert {row["gathered"] for row in seen} == {1}
     assert seen[0]["stored"] == ["torch.bfloat16"]
@@ -164,7 +164,7 @@ def test_loss_and_gradient_are_the_papers_and_errored_episodes_are_left_out(
     [
         (1, [sys.executable], []),
         (2, TWO_RANKS, []),
-        (2, FSDP_ON_CPU, ["--ours=train.trl.fsdp=true"]),
+        (2, FORKED_FSDP, ["--ours=train.trl.fsdp=true"]),
     ],
     ids=["one rank", "two ranks", "sharded"],
 )

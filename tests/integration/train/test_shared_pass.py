@@ -57,7 +57,10 @@ def test_with_no_kl_tied_groups_cost_next_to_nothing_and_change_nothing(recipe, 
     for name, weight in (("tiny", 1e-30), ("none", 0)):
         widths.clear()
         train(*recipe, *plain, f"train.kl={weight}", f"out={name}", benchmark=FoundOnTheCounter(games))
-    assert 0 < widths.count(3) == sum(4 * row["tied_groups"] for row in steps("none")) < 12
+    tied = sum(4 * row["tied_groups"] for row in steps("none"))
+    assert 0 < tied < 12
+    assert sum(width > 3 for width in widths) == 12 - tied
+    assert widths.count(3) <= 3  # Only a step's first pass runs when its group is tied.
     torch.testing.assert_close(weights("none/model"), weights("tiny/model"), atol=1e-6, rtol=1e-5)
 
 

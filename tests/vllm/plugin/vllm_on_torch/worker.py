@@ -5,7 +5,11 @@ from contextlib import nullcontext
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 from vllm import _cpu_ops as ops
+from vllm.model_executor.layers import utils as layer_utils
 from vllm.v1.worker.cpu_worker import CPUWorker
+
+# On a processor with AMX, vLLM would choose a compiled product for small layers.
+layer_utils.check_cpu_sgl_kernel = lambda *_: False
 
 
 def kernel(function):
