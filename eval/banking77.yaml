@@ -1,4 +1,4 @@
-# The test of train/banking77.yaml. docs/dataset.md has the commands.
+# The test of train/banking77.yaml. docs/banking77.md has the commands.
 # It plays the development tasks. Choose settings on those, and only then add env.split=test and another out.
 out: runs/banking77/dev
 env: {split: dev, limit: 1000}
@@ -20,9 +20,9 @@ grid:
     trained: {like: untrained, curator.model: "hf:runs/banking77/curator-0"}
     trained-seed-1: {like: untrained, curator.model: "hf:runs/banking77/curator-1", only: 135m}
     trained-seed-2: {like: untrained, curator.model: "hf:runs/banking77/curator-2", only: 135m}
-    # The paper's two input ablations. The second curator is trained with memory.show_task=false.
+    # The paper's two input ablations.
     trained-nothing-retrieved: {like: trained, memory.k: 0, only: 135m}
-    trained-task-hidden: {like: untrained, curator.model: "hf:runs/banking77/curator-hidden", only: 135m}
+    trained-task-hidden: {like: trained, memory.show_task: false, only: 135m}
     # With no curator, the same example holds the most common retrieved topic, or the closest request's.
     majority: {like: untrained, memory.method: rag}
     majority-k1: {like: majority, memory.k: 1, only: 135m}
@@ -30,9 +30,8 @@ grid:
     # The retrieved requests themselves, each with its topic.
     raw-k6: {memory.method: rag}
     raw-k1: {like: raw-k6, memory.k: 1}
-    raw-k3: {like: raw-k6, memory.k: 3}
-    raw-k12: {like: raw-k6, memory.k: 12}
+    raw-k3: {like: raw-k6, memory.k: 3, only: 135m}
+    raw-k12: {like: raw-k6, memory.k: 12, only: 135m}
     raw-k24: {like: raw-k6, memory.k: 24, only: 135m}
     none: {memory.method: none}
     none-topics-listed: {like: none, env.options.show_labels: true}
-    untrained-free-form: {curator.max_tokens: 32, only: 135m}

@@ -1,4 +1,4 @@
-"""Write the tasks of the Banking77 recipe, which docs/dataset.md describes.
+"""Write the tasks of the Banking77 recipe, which docs/banking77.md describes.
 
     python scripts/banking77.py [--source FOLDER_OR_URL] [--out runs/banking77/tasks.csv]
 

@@ -1,4 +1,4 @@
-# Learning on a CPU, with a language model in both roles. It goes after envs/dataset-banking77.yaml: see docs/dataset.md.
+# Learning on a CPU, with a language model in both roles. It goes after envs/dataset-banking77.yaml: see docs/banking77.md.
 executor:
   model: hf:HuggingFaceTB/SmolLM2-135M-Instruct
   style: transcript

@@ -22,6 +22,11 @@ from jitmem.support.terminal import one_line
 
 _SEARCHER = "scripted:searcher"
 _SEARCHER_IS_A_STAND_IN = " Stand-in: that is a script which searches where its briefing says."
+_WHY_RAW_IS_HARD_TO_BEAT = (
+    " The script reads raw trajectories without a slip, so a shorter briefing is no help to it. A curator "
+    "can only gain by naming places that they do not, and a few steps mostly teach it to copy. "
+    "docs/laptop.md trains for longer, and docs/banking77.md has a language model as the executor."
+)
 _DEFAULTS: dict[str, Any] = {
     "out": "runs/demo",
     "seeds": [0],
@@ -105,6 +110,7 @@ class Demo:
         _compare(f"Executor: {executor}, {self.values['env']['max_steps']} steps, {kind} games", arms)
         tested = [result.out for result in arms.values()]
         _show_briefings(arms["untrained curator"], arms["trained curator"])
+        _judge_training(arms["raw retrieval"], arms["trained curator"], scripted=executor == _SEARCHER)
 
         say(f"\n5/5 {model} plays as executor. Stand-in: a running transcript, and only admissible actions.")
         games = min(self.values["env"].get("limit") or _PLAYER_GAMES, _PLAYER_GAMES)
@@ -138,12 +144,26 @@ def _completed(result: Result) -> Result:
     return result
 
 
+def _difference(results: list[Result]) -> tuple[Any, ...]:
+    """The last result's success against the first's, and the two ends of its interval."""
+    paired = jitmem.compare(results).rows[-1]
+    return tuple(paired[f"success_difference{end}"] for end in ("", "_low", "_high"))
+
+
+def _judge_training(raw: Result, trained: Result, *, scripted: bool) -> None:
+    difference, low, high = _difference([raw, trained])
+    say(f"\nThe trained curator against raw retrieval: {gain(difference, low, high)} points.")
+    if low is not None and low > 0:
+        return
+    say("That is no clear win." + (_WHY_RAW_IS_HARD_TO_BEAT if scripted else ""))
+
+
 def _compare(title: str, arms: Mapping[str, Result]) -> None:
     rows, results = [], list(arms.values())
     for index, (label, result) in enumerate(arms.items()):
         with_the_row_above = results[max(index - 1, 0) : index + 1]
-        paired, summary = jitmem.compare(with_the_row_above).rows[-1], result.summary
-        change = gain(*(paired[f"success_difference{end}"] for end in ("", "_low", "_high")))
+        summary = result.summary
+        change = gain(*_difference(with_the_row_above))
         won = f"{round(summary['success_rate'] * summary['scored'])} of {summary['scored']}"
         rows.append([label, won, figure(result.success_rate), figure(summary["steps"], scale=1), change])
     say(f"\n{title}")

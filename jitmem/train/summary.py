@@ -23,7 +23,7 @@ _TIED_STEPS = 5
 _TIED = (
     f"For {_TIED_STEPS} steps in a row, every group's rewards were tied, so the curator learnt nothing. "
     "If the briefings in rollouts/ have stopped varying, lower train.learning_rate. "
-    "Otherwise the tasks are too easy or too hard for this executor: change env.max_steps."
+    "Otherwise the tasks are too easy or too hard for this executor: change them, or env.max_steps."
 )
 _STALE = (
     "At step {step}, the sampler's log-probabilities were {sampler_gap:.3f} a token from the trainer's. "

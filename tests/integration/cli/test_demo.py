@@ -26,6 +26,8 @@ def test_the_demo_runs_every_stage_on_generated_games_and_prints_what_it_measure
     for name, label in labels.items():
         won = sum(row["success"] for row in rows(Path("runs/demo") / name / "episodes.jsonl"))
         assert any(line.startswith(f"{label} {won} of 6") for line in lines)
+    assert "The trained curator against raw retrieval: " in done.stdout
+    assert "That is no clear win. The script reads" in done.stdout
     assert "Training: curator" in Path("runs/demo/report.html").read_text()
     assert cli("demo", *small).stdout.splitlines()[:-1] == done.stdout.splitlines()[:-1]
 
@@ -36,5 +38,6 @@ def test_the_demo_takes_any_executor_and_games_that_are_present(tiny_model, game
     done = cli("demo", f"curator.model=hf:{tiny_model}", "train.steps=1", "env.limit=2", *executor)
     assert done.exit_code == 0
     assert "Executor: openai:m" in done.stdout
+    assert "The script reads" not in done.stdout
     assert server.of("executor")
     assert not Path("runs/demo/games").exists()
