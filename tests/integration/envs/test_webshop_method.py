@@ -11,7 +11,7 @@ import jitmem
 from jitmem.envs.webshop.benchmark import RUBRIC
 from jitmem.envs.webshop.wording import Wish
 from jitmem.types import Payload
-from tests.support import store, tiny
+from tests.support import tiny
 from tests.support.helpers import cli, evaluate, rows
 from tests.support.server import completion, prompt_of, role_of
 
@@ -86,11 +86,13 @@ def test_the_shopper_buys_judges_and_takes_the_briefings_advice(webshop, shop):
 
 
 @pytest.mark.slow
-def test_collect_train_and_eval_with_a_continuous_reward(webshop, tmp_path):
+def test_collect_train_and_eval_with_a_continuous_reward(webshop, shop, tmp_path):
     pool = jitmem.collect(jitmem.load_config(*webshop, "executor.model=scripted:expert", "env.limit=100"))
     assert pool.success_rate > 0.7
     assert {row["stop_reason"] for row in pool.episodes} == {"done"}
-    curator = tiny.make_model(tmp_path / "tiny", [*store.KINDS, *" ".join(store.FEATURES).split()])
+    # The shopper buys a product that its briefing names, so random briefings earn different rewards.
+    products = jitmem.envs.load("webshop", data=shop).shop.catalogue.asins
+    curator = tiny.make_model(tmp_path / "tiny", products)
     settings = [
         *webshop,
         f"curator.model=hf:{curator}",
@@ -102,7 +104,7 @@ def test_collect_train_and_eval_with_a_continuous_reward(webshop, tmp_path):
     assert jitmem.train_curator(jitmem.load_config(*settings, *small, "train.bank=runs/collect")).complete
     steps = [row for row in rows("runs/train/metrics.jsonl") if row["kind"] == "step"]
     assert all(step["success_rate"] < step["score"] for step in steps)
-    assert any(step["grad_norm"] > 0 for step in steps)
+    assert [step["grad_norm"] > 0 for step in steps] == [True, True]
     result = evaluate(*webshop, "curator.model=hf:runs/train")
     assert result.complete
     assert result.summary["curator"]["trained_with"]["benchmark"] == "webshop"
