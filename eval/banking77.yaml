@@ -1,7 +1,7 @@
 # The test of train/banking77.yaml. docs/banking77.md has the commands.
 # It plays the development tasks. Choose settings on those, and only then add env.split=test and another out.
 out: runs/banking77/dev
-env: {split: dev, limit: 1000}
+env: {split: dev}
 seeds: [0]  # Every model here is greedy.
 executor: {style: transcript, temperature: 0}
 curator: {model: "hf:HuggingFaceTB/SmolLM2-135M-Instruct", temperature: 0, max_tokens: 10}
@@ -11,7 +11,7 @@ grid:
   benchmarks:
     banking77: ../envs/dataset-banking77.yaml
   executors:
-    135m: {executor.model: "hf:HuggingFaceTB/SmolLM2-135M-Instruct"}
+    135m: {executor.model: "hf:HuggingFaceTB/SmolLM2-135M-Instruct", env.limit: 1000}
     360m: {executor.model: "hf:HuggingFaceTB/SmolLM2-360M-Instruct", env.limit: 300}
     1.7b: {executor.model: "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", env.limit: 300}
   variants:

@@ -31,6 +31,12 @@ def test_shipped_grids_plan_and_agree_on_the_cells_that_they_share(path):
                 assert cell.job.config == ours[name].job.config
 
 
+def test_banking77_gives_the_larger_executors_fewer_requests():
+    planned = cells(ROOT / "eval/banking77.yaml", only=["none"]).values()
+    limits = {cell.executor: cell.job.config.env.limit for cell in planned}
+    assert limits == {"135m": 1000, "360m": 300, "1.7b": 300}
+
+
 def test_every_published_figure_has_a_cell():
     shown = {
         (cell.variant, cell.executor, cell.benchmark)
