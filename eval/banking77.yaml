@@ -32,6 +32,5 @@ grid:
     raw-k1: {like: raw-k6, memory.k: 1}
     raw-k3: {like: raw-k6, memory.k: 3, only: 135m}
     raw-k12: {like: raw-k6, memory.k: 12, only: 135m}
-    raw-k24: {like: raw-k6, memory.k: 24, only: 135m}
     none: {memory.method: none}
     none-topics-listed: {like: none, env.options.show_labels: true}
