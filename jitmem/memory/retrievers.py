@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from jitmem.config import MemorySettings
 from jitmem.errors import InputError
+from jitmem.support.building import MODEL_BUILDING
 from jitmem.support.extras import require
 
 # Chinese and Japanese put no spaces between words, so each of their characters is a term.
@@ -146,7 +147,8 @@ def _embedder(name: str) -> Any:
     from sentence_transformers import SentenceTransformer
 
     try:
-        return SentenceTransformer(name)
+        with MODEL_BUILDING:
+            return SentenceTransformer(name)
     except Exception as error:
         raise InputError(f"Cannot load memory.embedder={name}: {error}. Check the name.") from error
 

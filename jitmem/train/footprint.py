@@ -10,6 +10,7 @@ import torch
 import transformers
 
 from jitmem.config import Config
+from jitmem.support.building import MODEL_BUILDING
 from jitmem.train import shared_prompt
 from jitmem.train.recipe import micro_batch
 
@@ -28,7 +29,7 @@ class Parameters:
 
     @classmethod
     def of(cls, model: Any) -> "Parameters":
-        with torch.device("meta"):
+        with MODEL_BUILDING, torch.device("meta"):
             empty = transformers.AutoModelForCausalLM.from_config(model)
         layers = [
             sum(weight.numel() for weight in module.parameters())

@@ -12,6 +12,7 @@ import transformers
 
 from jitmem.errors import InputError
 from jitmem.models.card import TRAINED_MODEL, download_card
+from jitmem.support.building import MODEL_BUILDING
 from jitmem.support.extras import require
 from jitmem.support.hashing import digest, sha256
 
@@ -87,13 +88,13 @@ class Weights:
     def load(self, dtype: torch.dtype) -> Any:
         """An adapter stays apart from its base: merging into bfloat16 would round most of it away."""
         if self.base is None:
-            with _loading(self.source):
+            with MODEL_BUILDING, _loading(self.source):
                 return transformers.AutoModelForCausalLM.from_pretrained(self.source, dtype=dtype)
         require("local", "peft", purpose="A LoRA adapter")
         import peft
 
         base = self.base.load(dtype)
-        with _loading(self.source):
+        with MODEL_BUILDING, _loading(self.source):
             return peft.PeftModel.from_pretrained(base, self.source)
 
 

@@ -10,6 +10,7 @@ import transformers
 from accelerate.utils import save_fsdp_optimizer
 from transformers.trainer import FSDP_MODEL_NAME, SCHEDULER_NAME
 
+from jitmem.support.building import MODEL_BUILDING
 from jitmem.train.checkpoints import Checkpoints
 
 
@@ -76,5 +77,6 @@ def _load_weights(model: Any, checkpoint: Path) -> None:
         model.load_adapter(str(checkpoint), model.active_adapter, is_trainable=True, torch_device="cpu")
     else:
         # Not from the file directly: a mixture of experts has other names there than in memory.
-        saved = type(model).from_pretrained(checkpoint, dtype=model.dtype)
+        with MODEL_BUILDING:
+            saved = type(model).from_pretrained(checkpoint, dtype=model.dtype)
         model.load_state_dict(saved.state_dict())
