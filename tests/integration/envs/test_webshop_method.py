@@ -12,7 +12,7 @@ from jitmem.envs.webshop.benchmark import RUBRIC
 from jitmem.envs.webshop.wording import Wish
 from jitmem.types import Payload
 from tests.support import tiny
-from tests.support.helpers import cli, evaluate, rows
+from tests.support.helpers import ROOT, cli, evaluate, rows
 from tests.support.server import completion, prompt_of, role_of
 
 
@@ -114,3 +114,16 @@ def test_a_tiny_model_can_search_in_the_transcript_style(webshop, tiny_model):
     tiny_executor = [f"executor.model=hf:{tiny_model}", "executor.style=transcript", "memory.method=none"]
     row = evaluate(*webshop, *tiny_executor, "env.limit=1", "env.max_steps=2").episodes[0]
     assert row["steps"][0]["action"] in Wish.read(row["task"]).searches()
+
+
+def test_the_clicks_prompts_show_a_plan_as_one_worked_example_and_no_page(webshop, server):
+    pool = jitmem.collect(jitmem.load_config(*webshop, "executor.model=scripted:expert"))
+    server.script = lambda body: completion(body["structured_outputs"]["choice"][0])
+    served = ["executor.model=vllm:m", f"executor.base_url={server.url}", "executor.style=transcript"]
+    closest = [f"prompts={ROOT}/jitmem/prompts/clicks", "memory.method=rag", "memory.init=runs/collect"]
+    small = ["memory.frozen=true", "env.limit=1", "env.max_steps=2"]
+    [row] = evaluate(*webshop, *served, *closest, *small).episodes
+    [visit] = [visit for visit in pool.episodes if visit["task_id"] == row["retrieved"][0]]
+    plan = "".join(f"> {step['action']}\n" for step in visit["steps"][1:])
+    searched = f"Task: {row['task']}\n> {row['steps'][0]['action']}\n"
+    assert server.requests[-1]["messages"][-1]["content"] == f"{searched}{plan}\n{searched}>"
