@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeGuard, TypeVar
 
-from jitmem.types import Command, Message, Profile, Role, Task
+from jitmem.types import Command, Message, Payload, Profile, Role, Task, Trajectory
 
 Hook = TypeVar("Hook")
 
@@ -61,6 +61,13 @@ class ChecksTask(Protocol):
     """A method that is shown the longest task before anything is paid for, and may raise InputError."""
 
     def check(self, task: Task) -> None: ...
+
+
+class ReadsEpisode(Protocol):
+    """A method that can use the episode so far, for `memory.show_opening` and `memory.rebriefs`."""
+
+    async def recall_during(self, so_far: Trajectory) -> Payload | None:
+        """With no steps, the first briefing. None if there is nothing to recall from, at no cost."""
 
 
 class FinishesPool(Protocol):

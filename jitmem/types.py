@@ -305,6 +305,17 @@ class Payload:
     """The task id of each source."""
     cuts: tuple[str, ...] = ()
     """What was dropped or shortened to fit the token budget."""
+    abstained: bool = False
+    """The curator said that it has nothing useful, so the text is empty."""
+
+
+@dataclass(frozen=True)
+class LaterBriefing:
+    """A briefing that was given during an episode, under `memory.rebriefs`."""
+
+    step: int
+    """How many steps had been played."""
+    payload: Payload
 
 
 @dataclass(frozen=True)
@@ -380,6 +391,7 @@ class Episode:
     error: str | None = None
     rescued: int = 0
     """The replies whose action only a lenient reading found."""
+    later: tuple[LaterBriefing, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -397,7 +409,10 @@ class AgentResult:
 
 
 class Agent(Protocol):
-    """A user's own agent, which plays a task in the executor's place. If it raises, that is an error."""
+    """A user's own agent, which plays a task in the executor's place. If it raises, that is an error.
+
+    One that also has a parameter named `ask_again` is given a function from its steps to a later briefing.
+    """
 
     def __call__(self, task: Task, briefing: str, /) -> AgentResult | Awaitable[AgentResult]: ...
 

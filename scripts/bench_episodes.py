@@ -26,7 +26,7 @@ from jitmem.agent.episode import play_episode
 from jitmem.envs.alfworld.generate import generate
 from jitmem.runs.setup import PassedObjects, Setup
 from jitmem.support.aio import gather
-from jitmem.types import Payload, Task
+from jitmem.types import Payload, Trajectory
 
 BRIEFING = Payload("Search the countertops first, and then the tables. " * 25)
 
@@ -49,7 +49,7 @@ async def measure(games: Path, port: int, episodes: int, calls: int) -> dict[str
     settings = [f"env.data={games}", f"env.max_steps={calls}", "curator.model=vllm:unused"]
     setup = Setup(jitmem.load_config(*settings, *executor), "train", PassedObjects())
 
-    async def recall(_: Task) -> Payload:
+    async def recall(_: Trajectory) -> Payload:
         return BRIEFING
 
     await setup.models.check()

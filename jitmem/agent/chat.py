@@ -5,6 +5,7 @@ import re
 import textwrap
 from dataclasses import replace
 
+from jitmem.agent.later import notes_by_step
 from jitmem.agent.players import Decision, ExecutorView
 from jitmem.models.bodies import arguments_of, is_call_as_text
 from jitmem.models.thinking import unclosed_thinking
@@ -55,6 +56,10 @@ class Chat:
                 self._messages.append(Message("tool", storable(result), tool_call_id=call.id))
         elif self._messages[-1].role == "assistant":
             self._messages.append(Message("user", view.steps[-1].observation or "(nothing)"))
+        if note := notes_by_step(view, self._prompts).get(len(view.steps)):
+            # Not as a message of its own: some servers refuse a user's turn after a tool's or another user's.
+            last = self._messages[-1]
+            self._messages[-1] = replace(last, content=f"{last.content}\n\n{note}")
 
     async def __call__(self, view: ExecutorView) -> Decision:
         self._catch_up(view)

@@ -12,6 +12,7 @@ from typing import Any
 from jitmem.agent.executor import Executor
 from jitmem.agent.own.agent import OwnAgent
 from jitmem.agent.players import ExecutorView, Player
+from jitmem.agent.stuck import RebriefRule
 from jitmem.errors import ContextOverflow, FatalModelError, InputError, JitmemError
 from jitmem.models.counting import add_usage, counted
 from jitmem.support.files import storable
@@ -23,6 +24,7 @@ from jitmem.types import (
     ChatModel,
     Env,
     Episode,
+    LaterBriefing,
     Observation,
     Outcome,
     Payload,
@@ -33,8 +35,8 @@ from jitmem.types import (
     Trajectory,
 )
 
-Recall = Callable[[Task], Awaitable[Payload]]
-"""Gives the briefing for a task."""
+Recall = Callable[[Trajectory], Awaitable[Payload | None]]
+"""From the episode so far, a briefing: with no steps the first, and otherwise a later one. None is none."""
 
 _NO_ACTION_NOTE = "No action was found in the reply, so nothing happened."
 
@@ -51,6 +53,7 @@ class EpisodeSetup:
     """How many replies in a row may hold no action before the episode ends."""
     stop_after: int | None = None
     """Fewer steps than the executor is told that it has, for a preview."""
+    rebriefs: RebriefRule = field(default_factory=RebriefRule)
 
 
 @dataclass
@@ -60,6 +63,7 @@ class _Progress:
     task: Task
     opening: str = ""
     briefing: Payload = field(default_factory=Payload)
+    later: list[LaterBriefing] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     rescued: int = 0
     """How many actions only a lenient reading of the reply found."""
@@ -69,6 +73,16 @@ class _Progress:
         description = storable(self.task.description or first.task or first.memory_text)
         self.task, self.opening = replace(self.task, description=description), storable(first.memory_text)
         return description
+
+    def trajectory(self) -> Trajectory:
+        return Trajectory(self.task, self.opening, tuple(self.steps))
+
+    async def ask_again(self, recall: Recall, so_far: Trajectory) -> str:
+        briefing = await recall(so_far)
+        if briefing is None:
+            return ""
+        self.later.append(LaterBriefing(len(so_far.steps), briefing))
+        return briefing.text
 
 
 def describe_failure(error: Exception) -> str:
@@ -89,14 +103,16 @@ async def play_episode(
     seed: int,
     sample: int = 0,
     opening: Observation | None = None,
+    world: int | None = None,
 ) -> Episode:
     """Play a task once. If a server or the benchmark fails, the episode has an error and no outcome.
 
     `sample` tells several episodes of one task apart. `opening` is the first observation, if already known.
+    `world` is the `sample` of an earlier episode, to meet the benchmark as that one did.
     """
     progress = _Progress(replace(task, data={}))  # The rest of a data set's row holds its answer.
     error = None
-    env_seed = derive_seed(seed, task.key, sample)
+    env_seed = derive_seed(seed, task.key, sample if world is None else world)
     open_env = partial(setup.benchmark.open, task, seed=env_seed, models=setup.models, opening=opening)
     with counted(seed, task.key, sample) as usage:
         try:
@@ -105,15 +121,23 @@ async def play_episode(
                 if not task.description:
                     async with open_env() as env:
                         progress.begin(await env.reset())
-                stop, outcome = await _let_agent_play(setup.executor, task.data, recall, progress)
+                stop, outcome = await _let_agent_play(setup.executor, task.data, recall, progress, setup)
             else:
                 async with open_env() as env:
                     stop, outcome = await _let_executor_play(setup.executor, env, recall, progress, setup)
         except Exception as failure:
             error = describe_failure(failure)
             stop, outcome = StopReason.ERROR, None
-    trajectory = Trajectory(progress.task, progress.opening, tuple(progress.steps))
-    return Episode(trajectory, progress.briefing, stop, outcome, add_usage(usage), error, progress.rescued)
+    return Episode(
+        progress.trajectory(),
+        progress.briefing,
+        stop,
+        outcome,
+        add_usage(usage),
+        error,
+        progress.rescued,
+        tuple(progress.later),
+    )
 
 
 async def _let_executor_play(
@@ -121,29 +145,36 @@ async def _let_executor_play(
 ) -> tuple[StopReason, Outcome]:
     first = await env.reset()
     description = progress.begin(first)
-    progress.briefing = await recall(progress.task)
+    progress.briefing = await recall(progress.trajectory()) or Payload()
 
     player = await executor.join(env)
     start = ExecutorView(
         description, progress.briefing.text, opening=first, steps=(), seen=first, max_steps=setup.max_steps
     )
-    stop = await _take_turns(env, player, start, progress, setup)
+    stop = await _take_turns(env, player, start, recall, progress, setup)
 
     outcome = _checked(await env.result())
     return StopReason.REFUSED if outcome.refused else stop, outcome
 
 
 async def _let_agent_play(
-    agent: OwnAgent, data: Mapping[str, Any], recall: Recall, progress: _Progress
+    agent: OwnAgent, data: Mapping[str, Any], recall: Recall, progress: _Progress, setup: EpisodeSetup
 ) -> tuple[StopReason, Outcome]:
-    progress.briefing = await recall(progress.task)
-    played, outcome = await agent.play(replace(progress.task, data=data), progress.briefing.text)
+    """The agent knows best when it is stuck, so only the limit on later briefings applies."""
+
+    async def ask_again(so_far: Trajectory) -> str:
+        if len(progress.later) >= setup.rebriefs.most or not so_far.steps:
+            return ""
+        return await progress.ask_again(recall, so_far)
+
+    progress.briefing = await recall(progress.trajectory()) or Payload()
+    played, outcome = await agent.play(replace(progress.task, data=data), progress.briefing.text, ask_again)
     progress.opening, progress.steps = played.opening or progress.opening, list(played.steps)
     return StopReason.DONE, outcome
 
 
 async def _take_turns(
-    env: Env, player: Player, start: ExecutorView, progress: _Progress, setup: EpisodeSetup
+    env: Env, player: Player, start: ExecutorView, recall: Recall, progress: _Progress, setup: EpisodeSetup
 ) -> StopReason:
     """The executor chooses an action and the environment answers, until there is a reason to stop."""
     seen = start.seen
@@ -151,8 +182,13 @@ async def _take_turns(
     while not seen.done:
         if len(progress.steps) >= (setup.stop_after or setup.max_steps):
             return StopReason.STEP_LIMIT
+        so_far = progress.trajectory()
+        if setup.rebriefs.is_due(so_far, progress.later):
+            await progress.ask_again(recall, so_far)
         try:
-            decision = await player(replace(start, steps=tuple(progress.steps), seen=seen))
+            decision = await player(
+                replace(start, steps=so_far.steps, seen=seen, later=tuple(progress.later))
+            )
         except ContextOverflow:
             return StopReason.CONTEXT_OVERFLOW
         if decision.refused:

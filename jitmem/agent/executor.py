@@ -7,6 +7,7 @@ from typing import Protocol
 from jitmem.agent.actions import find_action, match_admissible
 from jitmem.agent.answers import read_answer
 from jitmem.agent.chat import Chat
+from jitmem.agent.later import steps_with_notes, with_notes_after_briefing
 from jitmem.agent.lenient import find_action_leniently
 from jitmem.agent.players import Decision, ExecutorView, Player
 from jitmem.config import ExecutorSettings
@@ -92,6 +93,7 @@ class ModelExecutor:
 
     async def _answer_step(self, view: ExecutorView) -> Decision:
         """The `steps` style: a fresh prompt at each step, with the last few steps as its history."""
+        view = with_notes_after_briefing(view, self.prompts)
         reply = await self.model.complete(
             Request(self._step_prompt(view), tools=view.seen.tools, stable_through=view.last_stable_text)
         )
@@ -99,6 +101,7 @@ class ModelExecutor:
 
     async def _answer_once(self, view: ExecutorView) -> Decision:
         """The `answer` style: the reply is the answer, and is held to the actions if any are offered."""
+        view = with_notes_after_briefing(view, self.prompts)
         messages, labels = self._step_prompt(view), tuple(self._offered(view.seen))
         reply = await self.model.complete(Request(messages, choices=labels))
         return read_answer(reply, labels, lenient=self.settings.lenient)
@@ -114,7 +117,7 @@ class ModelExecutor:
             payload=view.briefing,
             instructions=view.opening.instructions,
             opening=view.opening.memory_text,
-            steps=view.steps,
+            steps=steps_with_notes(view, self.prompts),
             actions=choices,
         )
         reply = await self.model.complete(

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from jitmem.types import Action, Observation, Step
+from jitmem.types import Action, LaterBriefing, Observation, Step
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class ExecutorView:
     seen: Observation
     """The latest observation."""
     max_steps: int
+    later: Sequence[LaterBriefing] = ()
 
     @property
     def last_stable_text(self) -> str:

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from jitmem.config.settings import RERANKERS
 from jitmem.errors import InputError
 from jitmem.memory.methods import MethodContext
 from jitmem.memory.retrievers import BM25, FunctionRetriever, embed, require_dense, terms, top_k
@@ -55,6 +56,11 @@ class Similarity:
             raise InputError(
                 f"{context.settings.method} retrieves no trajectories, so its retriever must be a function "
                 "from a query and texts to their scores."
+            )
+        if context.settings.retriever in RERANKERS:
+            raise InputError(
+                f"{context.settings.method} retrieves no trajectories, so it has none to rerank. "
+                "Set memory.retriever to bm25 or dense."
             )
         self._settings, self._seed, self._scorer = context.settings, context.seed, context.retriever
         self.is_dense = context.settings.retriever == "dense"

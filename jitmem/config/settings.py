@@ -35,7 +35,8 @@ from jitmem.config.training import MixPart as MixPart  # And for this.
 from jitmem.config.training import TrainSettings
 from jitmem.support.user_code import names_code
 
-RETRIEVERS = ("bm25", "dense", "random")
+RERANKERS = ("learned", "valued")
+RETRIEVERS = ("bm25", "dense", "random", *RERANKERS)
 
 
 def _known_retriever(name: str) -> str:
@@ -99,10 +100,20 @@ class MemorySettings(Section):
     """Whether the curator sees the task at hand. Retrieval uses it either way."""
     show_reasoning: Annotated[bool, CarriedByCurator, ReadByMemory, OnlyForJitMem] = False
     """Whether memories include the executor's reasoning."""
+    show_opening: Annotated[bool, CarriedByCurator, OnlyForJitMem] = False
+    """Whether the curator sees the episode's first observation."""
+    abstain: Annotated[bool, CarriedByCurator, ReadByMemory, OnlyForJitMem] = False
+    """Whether the curator may say that it has nothing useful. The executor then gets no briefing."""
+    rebriefs: Annotated[int, CarriedByCurator, OnlyForJitMem] = Field(0, ge=0, le=10)
+    """How many more times memory may be asked in an episode, when the executor is stuck."""
+    stuck_after: Annotated[PositiveInt, CarriedByCurator, OnlyForJitMem] = 3
+    """The executor is stuck after so many fruitless steps in a row."""
     retriever: Annotated[NameOrCode, AfterValidator(_known_retriever), CarriedByCurator, ReadByMemory] = (
         "bm25"
     )
-    """How task descriptions are matched: `bm25`, `dense` or `random`. Or your own, as `FILE.py:NAME`."""
+    """`bm25`, `dense` or `random`, a reranker (`learned` or `valued`), or your own as `FILE.py:NAME`."""
+    shortlist_by: Annotated[Literal["bm25", "dense"], CarriedByCurator, ReadByMemory, OnlyForJitMem] = "bm25"
+    """What finds the candidates of a reranker."""
     rewrite: Annotated[str | None, ReadByMemory, OnlyForJitMem] = None
     """`FILE.py:NAME` of a function that changes what was retrieved, before it is shown."""
     embedder: Annotated[str, CarriedByCurator, ReadByMemory] = "sentence-transformers/all-MiniLM-L6-v2"
@@ -123,6 +134,11 @@ class MemorySettings(Section):
     """Tokens in the curator's prompt, or in rag's briefing."""
     options: dict[str, JsonValue] = {}
     """The method's own settings."""
+
+    @property
+    def first_retriever(self) -> str:
+        """What scores the whole bank."""
+        return self.shortlist_by if self.retriever in RERANKERS else self.retriever
 
 
 class CalibrateSettings(Section):

@@ -102,8 +102,10 @@ async def _filler_agent(assumed: Assumptions, world: str, task: Task, briefing: 
 def _harmless(config: Config, scratch: Path) -> Config:
     """The settings without what would load weights, reach a server or run the user's own code."""
     config = config.model_copy(deep=True)
-    config.out, config.agent = scratch, AgentSettings()
     config.memory.init, config.memory.retriever, config.memory.rewrite = None, "bm25", None
+    if config.agent.is_set:  # The stand-in agent never asks again.
+        config.memory.rebriefs = 0
+    config.out, config.agent = scratch, AgentSettings()
     if config.executor.provider in ("", "scripted"):
         config.executor.model = "vllm:stand in"
     if config.curator.provider == "hf" and read_card(config.curator, download=False) is None:
@@ -122,8 +124,8 @@ def _ranges(low: Mapping[Role, Tokens], high: Mapping[Role, Tokens]) -> ByRole:
     return ranges
 
 
-async def _no_briefing(task: Task) -> Payload:
-    return Payload()
+async def _no_briefing(so_far: Trajectory) -> None:
+    return None
 
 
 class Rehearsals:

@@ -4,14 +4,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
-from jitmem.agent.episode import describe_failure
+from jitmem.agent.episode import Recall, describe_failure
 from jitmem.eval.turns import NoTurn, Turns
 from jitmem.models.counting import Traffic, add_usage, counted, metered
 from jitmem.models.spending import Account, Cost
 from jitmem.runs.journal import Batch, Bill, Journal, JournalEntry, Stage
 from jitmem.runs.results import Attempt
 from jitmem.runs.setup import Setup
-from jitmem.types import Episode, Experience, Payload, Task, Verdict
+from jitmem.support.hashing import digest
+from jitmem.types import Episode, Experience, Payload, Task, Trajectory, Verdict
 
 ERRORS_IN_A_ROW = 8
 """After this many, the cause is taken to be general, and no more episodes start."""
@@ -44,6 +45,7 @@ class StreamLedger:
         self._run, self._journal, self._seed = run, run.journal, seed
         self._tasks, self._needs_verdicts = tasks, needs_verdicts
         self._judge_errors: dict[int, str] = {}
+        self._rebriefings: dict[int, set[int]] = {}
 
     @contextmanager
     def taking_turns(self) -> Iterator[None]:
@@ -79,26 +81,33 @@ class StreamLedger:
         run.errors_in_a_row = run.errors_in_a_row + 1 if attempt.error else 0
         report(attempt)
 
-    async def briefing(self, position: int, recall: Callable[[], Awaitable[Payload]]) -> Payload:
+    async def briefing(self, position: int, recall: Recall, so_far: Trajectory) -> Payload | None:
         """The saved briefing, or else a new one. One that cost no call is not worth saving."""
-        if saved := self._journal.get("payload", self._seed, position):
-            return saved.payload or Payload()
-        key = self._tasks[position].key
-        with self._billing("payload", position) as bill, counted(self._seed, "recall", key):
-            briefing = await recall()
+        stage: Stage = "payload"
+        key: list[object] = [self._tasks[position].key]
+        item = position
+        if so_far.steps:
+            stage, item = "rebriefing", _item_of_later_briefing(position, so_far)
+            key.append(len(so_far.steps))
+            self._rebriefings[position].add(item)
+        if saved := self._journal.get(stage, self._seed, item):
+            return saved.payload
+        with self._billing(stage, item) as bill, counted(self._seed, "recall", *key):
+            briefing = await recall(so_far)
             if bill.usage:
                 await self._commit(bill, JournalEntry(bill.usage, payload=briefing))
-        return briefing or Payload()
+        return briefing
 
     async def episode(self, position: int, play: Callable[[], Awaitable[Episode]]) -> Episode:
         """The saved episode if it was scored, or else a new one. The calls of an errored one are overhead."""
         if saved := self._scored_episode(position):
             return saved
+        self._rebriefings[position] = set()
         with self._billing("episode", position) as bill:
             episode = await play()
-            settled = None if episode.error else bill
+            entry = JournalEntry(episode=episode, rebriefings=tuple(sorted(self._rebriefings[position])))
             await self._journal.commit(
-                "episode", self._seed, position, JournalEntry(episode=episode), settled
+                "episode", self._seed, position, entry, None if episode.error else bill
             )
         return episode
 
@@ -175,7 +184,10 @@ class StreamLedger:
         if episode is None:
             return None
         recalling, labelling = self._entry("payload", position), self._entry("verdict", position)
-        usage = add_usage(recalling.usage, {} if episode.error else episode.usage, labelling.usage)
+        later = [
+            self._entry("rebriefing", item).usage for item in self._entry("episode", position).rebriefings
+        ]
+        usage = add_usage(recalling.usage, *later, {} if episode.error else episode.usage, labelling.usage)
         error = episode.error
         if not error and not self._is_finished(position):
             error = self._judge_errors.get(position, "It has no verdict yet.")
@@ -192,3 +204,9 @@ class StreamLedger:
 
     def _entry(self, stage: Stage, position: int) -> JournalEntry:
         return self._journal.get(stage, self._seed, position) or JournalEntry()
+
+
+def _item_of_later_briefing(position: int, so_far: Trajectory) -> int:
+    """A resumed episode gets its saved briefing only if it has gone the same way."""
+    played = [(step.action, step.observation) for step in so_far.steps]
+    return int(digest(position, so_far.opening, played), 16) >> 1  # SQLite's integers have a sign.

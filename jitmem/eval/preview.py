@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jitmem.agent.episode import play_episode
+from jitmem.agent.recalling import recall_from
 from jitmem.config import Config
 from jitmem.errors import InputError
 from jitmem.memory.judge import label
@@ -106,7 +107,7 @@ async def preview(config: Config, wanted: str | None) -> Preview:
             )
         task = _find(shuffled(setup.tasks, seed), wanted)
         one_step = replace(setup.episode_setup, stop_after=1)
-        episode = await play_episode(one_step, task, method.recall, seed=seed)
+        episode = await play_episode(one_step, task, recall_from(method, config.memory), seed=seed)
         if episode.error:
             raise InputError(f"The task {task.id} could not be played: {episode.error}")
         if learns(method) and not config.memory.frozen:

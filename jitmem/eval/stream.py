@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from jitmem.agent.episode import play_episode
+from jitmem.agent.recalling import recall_from
 from jitmem.eval.ledger import LearningStopped, RunLedger, StreamLedger
 from jitmem.memory.judge import Judge, label
 from jitmem.memory.methods import learns
@@ -13,7 +14,7 @@ from jitmem.runs.pool import learn_pool
 from jitmem.runs.results import Attempt
 from jitmem.runs.tasks import shuffled
 from jitmem.support.aio import gather
-from jitmem.types import MemoryMethod, Payload, Task
+from jitmem.types import MemoryMethod
 
 
 class Stream:
@@ -49,10 +50,7 @@ class Stream:
 
     async def _attempt(self, position: int) -> None:
         """Recall, play and judge. The episode asks for its briefing once it knows its task's words."""
-
-        async def recall(task: Task) -> Payload:
-            return await self.ledger.briefing(position, partial(self._method.recall, task))
-
+        recall = partial(self.ledger.briefing, position, recall_from(self._method, self._setup.config.memory))
         play = partial(play_episode, self._setup.episode_setup, self._tasks[position], recall, seed=self.seed)
         episode = await self.ledger.episode(position, play)
         if episode.outcome and self._needs_verdicts:

@@ -22,7 +22,7 @@ def _models(config: Config) -> Iterator[str]:
             yield weights.source
         elif settings.provider == "vllm" and not settings.base_url:  # Ours to serve.
             yield settings.name
-    if config.memory.retriever == "dense":
+    if config.memory.first_retriever == "dense":
         yield config.memory.embedder
 
 

@@ -5,6 +5,8 @@ import os
 import uuid
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,6 +16,7 @@ from jitmem.config import Config
 from jitmem.errors import FatalModelError, InputError, Outage
 from jitmem.library.backlog import Backlog
 from jitmem.library.importing.formats.given import read_given
+from jitmem.library.importing.formats.messages import NoAction
 from jitmem.library.importing.formats.values import plain
 from jitmem.library.redaction import Redact, Redactor
 from jitmem.library.runtime import MemoryRuntime
@@ -119,25 +122,43 @@ class Memory:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_by_process": {}}
 
-    def recall(self, task: str) -> Payload:
-        """A briefing for the task. An empty bank gives an empty one, and no model call."""
-        return self._runtime().loop_thread.run(self._recall(task))
+    def recall(self, task: str, steps: Iterable[Any] | None = None, *, opening: str = "") -> Payload:
+        """A briefing for the task. An empty bank gives an empty one, and no model call.
 
-    async def arecall(self, task: str) -> Payload:
+        An agent that is stuck asks again with its `steps` so far, in any form that `record` reads.
+        `opening` is what it saw before its first step.
+        """
+        return self._runtime().loop_thread.run(self._recall(task, *plain([steps, opening])))
+
+    async def arecall(self, task: str, steps: Iterable[Any] | None = None, *, opening: str = "") -> Payload:
         with on_callers_loop():
-            return await self._runtime().loop_thread.arun(self._recall(task))
+            return await self._runtime().loop_thread.arun(self._recall(task, *plain([steps, opening])))
 
-    async def _recall(self, task: str) -> Payload:
-        text = await asyncio.to_thread(self._redactor.text, _checked_task(task))
+    def _so_far(self, task: str, steps: Any, opening: object) -> Trajectory:
+        task = _checked_task(task)
+        if not isinstance(opening, str):
+            raise InputError("opening must be text: what the agent saw before its first step.")
+        so_far = Trajectory(Task(USER, "", "", task), opening, ())
+        if steps is not None and steps != []:
+            with suppress(NoAction):  # A conversation in which the agent has not spoken yet.
+                reading = read_given(task, steps)
+                so_far = replace(so_far, opening=opening or reading.opening, steps=reading.steps)
+        return self._redactor.record(Record(so_far, WAITING)).trajectory
+
+    async def _recall(self, task: str, steps: Any, opening: object) -> Payload:
+        so_far, method = await asyncio.to_thread(self._so_far, task, steps, opening), self._runtime().method
         try:
             with counted() as usage:
-                payload = await self._runtime().method.recall(Task(USER, "", "", text))
+                if so_far.steps or so_far.opening:
+                    payload = await method.recall_during(so_far) or Payload()
+                else:
+                    payload = await method.recall(so_far.task)
         except (Outage, FatalModelError) as error:
             if self._on_outage == "raise":
                 raise
             log.warning("The curator or the retriever failed, so the briefing is empty: %s", error)
             return Payload()
-        if "curator" in usage and not payload.text.strip():
+        if "curator" in usage and not (payload.text.strip() or payload.abstained):
             _warn_of_no_briefing(usage["curator"])
         return payload
 

@@ -16,7 +16,7 @@ from jitmem.memory.judge import Judge
 from jitmem.memory.methods import MethodContext
 from jitmem.memory.own_retriever import open_index, own_retriever, own_rewrite
 from jitmem.memory.rag import Rag
-from jitmem.models.card import Card, read_card
+from jitmem.models.card import Card, brought_ranking, read_card
 from jitmem.models.defaults import with_model_defaults
 from jitmem.models.roles import RoleModels
 from jitmem.prompts import Prompts
@@ -100,14 +100,16 @@ class MemoryRuntime:
             raise InputError("This curator was not trained on raw trajectories. Use one that was.")
         self.models = RoleModels({"curator": config.curator, "judge": config.judge}, given=given)
         prompts = _prompts(card, config.prompts)
+        own = own_retriever(config.memory, retriever)
         context = MethodContext(
             folder=path.parent,
             models=self.models,
             prompts=prompts,
             seed=0,
             settings=config.memory,
-            retriever=own_retriever(config.memory, retriever),
+            retriever=own,
             rewrite=own_rewrite(config.memory, rewrite),
+            ranking=brought_ranking(card, config.memory, optional=own is not None),
         )
         self.skipped = Skipped()
         self.index = open_index(context, path, namespace, self.skipped)

@@ -5,6 +5,7 @@ import threading
 from array import array
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +15,21 @@ from jitmem.memory.bank import DEFAULT_NAMESPACE, Bank, Record
 from jitmem.memory.damage import Skipped, stop
 from jitmem.memory.distiller import Distiller
 from jitmem.memory.methods import Scorer
+from jitmem.memory.midway import candidates_needed, closest_to_episode
 from jitmem.memory.retrievers import FunctionRetriever, make_retriever, top_k
 from jitmem.support.aio import gather
 from jitmem.support.hashing import derive_seed
-from jitmem.types import Experience, Task
+from jitmem.types import Experience, Task, Trajectory
 
 USER = "user"
 """The benchmark of tasks that come from none."""
+
+
+class Match(NamedTuple):
+    """A record, and the retriever's score for it."""
+
+    record: Record
+    score: float
 
 
 class Index:
@@ -57,8 +66,19 @@ class Index:
         """`search`, for a coroutine."""
         return await asyncio.to_thread(self.search, task, k)
 
+    async def find_during(self, so_far: Trajectory, k: int) -> list[Record]:
+        candidates = await self.find(so_far.task, candidates_needed(so_far, k))
+        return await asyncio.to_thread(closest_to_episode, candidates, so_far, k)
+
+    def search_during(self, so_far: Trajectory, k: int) -> list[Record]:
+        """As `search`, but the steps that have been played count too."""
+        return closest_to_episode(self.search(so_far.task, candidates_needed(so_far, k)), so_far, k)
+
     def search(self, task: Task, k: int) -> list[Record]:
         """The k closest records, never the task's own. Ties are drawn from the seed and the task."""
+        return [match.record for match in self.matches(task, k)]
+
+    def matches(self, task: Task, k: int) -> list[Match]:
         with self._lock:
             while True:
                 self._catch_up()
@@ -66,19 +86,21 @@ class Index:
                 found = [self.bank.at(self._positions[row], self._on_damage) for row in rows]
                 missing = [row for row, record in zip(rows, found, strict=True) if record is None]
                 if not missing:
-                    return list(filter(None, found))
+                    return list(map(Match, filter(None, found), rows.values()))
                 present = self.bank.positions(self._namespace)
                 deleted = np.flatnonzero(~np.isin(self._positions, present))
                 self._gone = np.union1d(self._gone, np.union1d(deleted, missing))
 
-    def _closest(self, task: Task, k: int) -> list[int]:
+    def _closest(self, task: Task, k: int) -> dict[int, float]:
+        """The score of each of the closest rows, in their order."""
         barred = np.union1d(self._gone, np.flatnonzero(np.array(self._task_hashes) == hash(task.key)))
         k = min(k, len(self._positions) - len(barred))
         if k <= 0:
-            return []
+            return {}
         scores = self._retriever.scores(task.description or "", best=k + len(barred)).round(9)
         scores[barred] = -np.inf
-        return top_k(scores, k, derive_seed(self._seed, task.key, task.description))
+        rows = top_k(scores, k, derive_seed(self._seed, task.key, task.description))
+        return {row: float(scores[row]) for row in rows}
 
     async def add(self, batch_id: str, experiences: Sequence[Experience]) -> None:
         """Store all of a batch or none of it, and only once."""

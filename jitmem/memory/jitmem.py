@@ -8,7 +8,7 @@ from jitmem.memory.distiller import distilling_calls
 from jitmem.memory.index import Index
 from jitmem.memory.methods import MethodContext, refuse_options
 from jitmem.memory.own_retriever import open_index
-from jitmem.types import Experience, Payload, Role, Task
+from jitmem.types import Experience, Payload, Role, Task, Trajectory
 
 
 class JitMem:
@@ -30,6 +30,13 @@ class JitMem:
             return Payload()
         return await self.curator.write(task, records)
 
+    async def recall_during(self, so_far: Trajectory) -> Payload | None:
+        """The same past the paper, where the retriever and the curator also see the episode so far."""
+        records = await self.index.find_during(so_far, self.k)
+        if self.k and not records:
+            return None
+        return await self.curator.write(so_far.task, records, so_far)
+
     async def learn(self, batch_id: str, experiences: Sequence[Experience]) -> None:
         """Store each trajectory whole, with its verdict. Only the successes are retrieved, by default."""
         await self.index.add(batch_id, experiences)
@@ -40,7 +47,8 @@ class JitMem:
 
     @staticmethod
     def most_calls(settings: MemorySettings, recalls: int, experiences: int) -> dict[Role, int]:
-        return {"curator": recalls, "writer": distilling_calls(settings, experiences)}
+        briefings = recalls * (1 + settings.rebriefs)
+        return {"curator": briefings, "writer": distilling_calls(settings, experiences)}
 
     def close(self) -> None:
         self.index.close()

@@ -1,7 +1,7 @@
 """The memory methods, by name, and what each is built from."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,8 @@ class MethodContext:
     """These two are set where the user passed or named them."""
     executor_room: int | None = None
     """Tokens that the executor can spare for a payload, where its context is known."""
+    ranking: Mapping[str, float] = field(default_factory=dict)
+    """What training has taught a reranker."""
 
     @property
     def payload_tokens(self) -> int:

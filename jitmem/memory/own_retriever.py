@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,10 +15,14 @@ from jitmem.memory.damage import Skipped
 from jitmem.memory.distiller import Distiller
 from jitmem.memory.index import Index
 from jitmem.memory.methods import MethodContext, Rewrite, Scorer
+from jitmem.memory.reranking.learned import LearnedIndex
+from jitmem.memory.reranking.valued import ValuedIndex
 from jitmem.support.aio import run_sync
 from jitmem.support.user_calls import call_user, check_callable
 from jitmem.support.user_code import describe_crash, load_code, names_code
 from jitmem.types import MemoryRecord, Retriever, Task
+
+_RERANKERS: dict[str, Callable[..., Index]] = {"learned": LearnedIndex, "valued": ValuedIndex}
 
 
 def own_rewrite(settings: MemorySettings, passed: Any = None) -> Rewrite | None:
@@ -62,6 +66,9 @@ def open_index(
     """With the retriever that the context asks for. By default, over the bank in the method's folder."""
     path, settings, retriever = path or context.folder / "bank.db", context.settings, context.retriever
     distiller = Distiller(context) if settings.form == "distilled" else None
+    if retriever is None and settings.retriever in _RERANKERS:
+        reranker = _RERANKERS[settings.retriever]
+        return reranker(context.ranking, path, settings, context.seed, None, namespace, skipped, distiller)
     if retriever is None or callable(retriever):
         return Index(path, settings, context.seed, retriever, namespace, skipped, distiller)
     return RecordIndex(retriever, path, settings, context.seed, None, namespace, skipped, distiller)

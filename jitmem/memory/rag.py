@@ -13,7 +13,7 @@ from jitmem.memory.retrieved import Retrieved
 from jitmem.memory.truncation import fit_prompt
 from jitmem.models.tokens import TokenLimit
 from jitmem.prompts import Recollection
-from jitmem.types import Experience, Message, Payload, Role, Task
+from jitmem.types import Experience, Message, Payload, Role, Task, Trajectory
 
 
 class Rag:
@@ -27,6 +27,10 @@ class Rag:
     async def recall(self, task: Task) -> Payload:
         records = await self.index.find(task, self._context.settings.k)
         return await asyncio.to_thread(self._paste, task, records)
+
+    async def recall_during(self, so_far: Trajectory) -> Payload | None:
+        records = await self.index.find_during(so_far, self._context.settings.k)
+        return await asyncio.to_thread(self._paste, so_far.task, records) if records else None
 
     def _paste(self, task: Task, records: Sequence[Record]) -> Payload:
         context = self._context

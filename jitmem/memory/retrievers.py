@@ -204,6 +204,6 @@ class Dense:
 
 
 def make_retriever(settings: MemorySettings) -> Retriever:
-    if settings.retriever == "dense":
+    if settings.first_retriever == "dense":
         return Dense(settings.embedder)
-    return BM25() if settings.retriever == "bm25" else Indifferent()
+    return BM25() if settings.first_retriever == "bm25" else Indifferent()

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from jitmem.config import MemorySettings, ModelSettings
 from jitmem.config.marks import CarriedByCurator, marked
@@ -17,7 +17,7 @@ from jitmem.support.files import read_versioned, write_json
 from jitmem.support.hashing import digest
 from jitmem.support.terminal import log
 
-CARD_FILE, CARD_FORMAT = "curator.json", 1
+CARD_FILE, CARD_FORMAT = "curator.json", 2
 TRAINED_MODEL = "model"
 """The folder, inside a training run, of the finished curator."""
 
@@ -26,6 +26,8 @@ CARRIED = {
     "curator": marked(ModelSettings, CarriedByCurator),
 }
 """A card may come from a stranger, so it sets nothing else: no address, no path and no command."""
+_ADDED_IN_FORMAT_2 = ("shortlist_by", "show_opening", "abstain", "rebriefs", "stuck_after")
+_MOST_BYTES = 2**24
 _TRAINED_METHODS = ("jitmem", "skillos")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -69,6 +71,8 @@ class Card:
     """For each benchmark, the texts that its templates read as `benchmark.NAME`."""
     training: TrainingOrigin | None = None
     """None in the cards of the first release."""
+    ranking: dict[str, FiniteFloat] = field(default_factory=dict)
+    """What its reranker learnt: a weight for each feature, or a value for each record."""
 
     def write(self, folder: Path) -> None:
         write_json(folder / CARD_FILE, {"format": CARD_FORMAT, **asdict(self)})
@@ -91,6 +95,20 @@ def read_card(settings: ModelSettings, *, download: bool = True) -> Card | None:
     from_hub = download and settings.provider == "hf"
     found = download_card(settings.name) if from_hub else _cached_card(settings.name)
     return _read(found) if found else None
+
+
+def brought_ranking(
+    card: Card | None, settings: MemorySettings, *, optional: bool = False
+) -> dict[str, float]:
+    """What the curator's reranker learnt, if these settings use the same kind."""
+    if card and card.settings["memory"].get("retriever") == settings.retriever:
+        return dict(card.ranking)
+    if settings.retriever == "learned" and not optional:
+        raise InputError(
+            "memory.retriever=learned needs a curator that was trained with it. Set curator.model to one, "
+            "or remove memory.retriever."
+        )
+    return {}
 
 
 def _cached_card(name: str) -> Path | None:
@@ -126,13 +144,15 @@ def download_card(name: str) -> Path | None:
 
 def _read(path: Path) -> Card:
     try:
-        card = TypeAdapter(Card).validate_python(read_versioned(path, CARD_FORMAT))
+        card = TypeAdapter(Card).validate_python(read_versioned(path, CARD_FORMAT, _MOST_BYTES))
     except ValidationError as error:
         raise InputError(f"{path} lacks a valid {error.errors()[0]['loc'][0]}. Restore the file.") from None
     settings = {
         section: {name: value for name, value in card.settings.get(section, {}).items() if name in names}
         for section, names in CARRIED.items()
     }
+    for name in _ADDED_IN_FORMAT_2:
+        settings["memory"].setdefault(name, MemorySettings.model_fields[name].default)
     if settings["memory"].get("method", "jitmem") not in _TRAINED_METHODS:
         raise InputError(f"{path} names a memory method that has no curator to train. Restore the file.")
     if settings["memory"].get("retriever", RETRIEVERS[0]) not in RETRIEVERS:

@@ -3,7 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from jitmem.config import flatten
+from jitmem.config.settings import RERANKERS
 from jitmem.hooks import HasTrainedTemplates, offers
+from jitmem.memory.additions import added_templates
 from jitmem.models.card import CARRIED, Card, PassedFunction
 from jitmem.prompts import CURATOR_TEMPLATES
 from jitmem.runs.fingerprints import fingerprint, name_of
@@ -28,6 +30,7 @@ def card_of(setup: "Setup", step: int = 0) -> Card:
         passed=_passed_functions(setup),
         variables={setup.name: _carried_variables(setup)},
         training=origin_in(setup.out, setup.held_values.hashes()),
+        ranking=dict(setup.ranking),
     )
 
 
@@ -48,7 +51,7 @@ def _carried_settings(setup: "Setup") -> dict[str, dict[str, Any]]:
 def _carried_templates(setup: "Setup") -> dict[str, str]:
     method = setup.method_factory()
     names = method.trained_templates if offers(method, HasTrainedTemplates) else CURATOR_TEMPLATES
-    return {name: setup.prompts.sources[name] for name in names}
+    return {name: setup.prompts.sources[name] for name in (*names, *added_templates(setup.config.memory))}
 
 
 def _carried_variables(setup: "Setup") -> dict[str, str]:
@@ -84,7 +87,7 @@ def _describe(card: Card, *, beside: Card, benchmark: str) -> dict[str, Any]:
     use = {
         "benchmark": ", ".join(benchmarks),
         "executor": card.executor,
-        "prompt": digest([card.templates[name] for name in benchmarks]),
+        "prompt": digest([_in_both(card, beside, name) for name in benchmarks]),
         "rewrite": None,
         **flatten(card.settings),
     }
@@ -94,6 +97,17 @@ def _describe(card: Card, *, beside: Card, benchmark: str) -> dict[str, Any]:
     for keyword, key in (("retriever", "memory.retriever"), ("rewrite", "rewrite")):
         if function := card.passed.get(keyword):
             use[key] = function.describe(beside.passed.get(keyword, function))
-    if use.get("memory.retriever") != "dense":
+    if use.get("memory.retriever") not in RERANKERS:
+        use.pop("memory.shortlist_by", None)
+    if use.get("memory.shortlist_by", use.get("memory.retriever")) != "dense":
         use.pop("memory.embedder", None)
+    if not use.get("memory.rebriefs"):
+        use.pop("memory.stuck_after", None)
     return use
+
+
+def _in_both(card: Card, beside: Card, benchmark: str) -> dict[str, str]:
+    """A part that is off has no template, and its setting already shows that difference."""
+    templates = card.templates[benchmark]
+    others = beside.templates.get(benchmark, templates)
+    return {name: source for name, source in templates.items() if name in others}

@@ -56,7 +56,8 @@ def _settings(setup: Setup) -> dict[str, Any]:
 
 
 def _hashes(setup: Setup) -> dict[str, Any]:
-    return {
+    reranker = {"reranker": digest(setup.ranking)} if setup.ranking else {}
+    return reranker | {
         "data": digest(setup.profile.data_hash, [(task.key, task.description) for task in setup.tasks]),
         "prompts": setup.prompts.hashes(),
         "weights": setup.models.weight_hashes(),

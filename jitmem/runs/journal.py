@@ -21,7 +21,7 @@ from jitmem.types import Episode, Payload, Role, Usage, Verdict
 
 JOURNAL = "journal.db"
 
-Stage = Literal["payload", "episode", "verdict", "learning", "relearning", "overhead"]
+Stage = Literal["payload", "rebriefing", "episode", "verdict", "learning", "relearning", "overhead"]
 """`relearning` rebuilt a memory that was lost. `overhead` gave no result, like a run's checks."""
 
 _SCHEMA = Schema(
@@ -40,6 +40,8 @@ class JournalEntry:
     payload: Payload | None = None
     episode: Episode | None = None
     verdict: Verdict | None = None
+    rebriefings: tuple[int, ...] = ()
+    """Of an episode: the items of the later briefings that it was given."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Journal:
     """Keeps the result and the cost of each stage of a run's work, in SQLite, for a resume to go on from.
 
     An entry's place is its stage, its seed and its item: a task's position in the stream, or a batch's item.
+    A later briefing's item is a hash of its task's position and its episode so far.
     """
 
     def __init__(self, path: Path) -> None:
@@ -130,7 +133,14 @@ class Journal:
     def overhead(self) -> dict[Role, Usage]:
         """All that was paid for and is in no result."""
         abandoned = (bill.usage for bill in self._abandoned)
-        return add_usage(self.usage("overhead"), self.usage("relearning"), *abandoned)
+        return add_usage(self.usage("overhead"), self.usage("relearning"), *abandoned, *self._unused())
+
+    def _unused(self) -> Iterator[Mapping[Role, Usage]]:
+        """What the later briefings cost whose episodes were broken off, and then went another way."""
+        used = {(seed, item) for (_, seed, _), entry in self._entries.items() for item in entry.rebriefings}
+        for (stage, seed, item), entry in self._entries.items():
+            if stage == "rebriefing" and (seed, item) not in used:
+                yield entry.usage
 
     @contextmanager
     def billing(self, stage: Stage, seed: int, item: int) -> Iterator[Bill]:

@@ -1,6 +1,9 @@
 """The user's own parts of a run that its settings name: loading them, and noticing when they change."""
 
+from functools import partial
+
 from jitmem.agent.own.agent import Function, OwnAgent
+from jitmem.agent.own.asking import ASK_AGAIN, can_ask
 from jitmem.agent.own.program import Program
 from jitmem.config import Config
 from jitmem.errors import InputError
@@ -27,7 +30,8 @@ def named_reward(config: Config, command: Command) -> Reward | None:
 def own_agent(config: Config, function: Agent | None, limits: Limits) -> OwnAgent | None:
     settings = config.agent
     if function is not None:
-        check_callable("The agent", function, "task", "briefing")
+        offered = {ASK_AGAIN: None} if can_ask(function) else {}
+        check_callable("The agent", partial(function, **offered) if offered else function, "task", "briefing")
         name = (settings.function or "").rpartition(":")[2]
         return OwnAgent(f"agent:{name}", Function(function), limits, settings.timeout)
     if settings.command:

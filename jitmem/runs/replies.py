@@ -26,7 +26,7 @@ _AFTER_A_REFUSAL = {
     "writer": "Memory gained nothing from those calls.",
 }
 
-Briefing = Literal["given", "empty", "not_asked"]
+Briefing = Literal["given", "abstained", "empty", "not_asked"]
 """The curator is not asked while the bank is empty, or by a method that has no curator."""
 Shares = Mapping[str, Any]
 """As under `replies` in summary.json. Each share has `count`, `of` and `share`, and None is unknown."""
@@ -46,37 +46,40 @@ class EpisodeReplies:
     """The roles that had a call refused."""
     spoiled: bool = False
     """The benchmark's own model was refused, so the score says nothing about the agent."""
+    later: Sequence[Briefing] = ()
 
     @classmethod
     def of(cls, episode: Episode, usage: Mapping[K, Usage]) -> Self:
         """`usage` covers the episode's briefing and verdict too."""
-        asked = any(role == "curator" and used.calls for role, used in usage.items())
+        calls = sum(used.calls for role, used in usage.items() if role == "curator")
         steps, outcome = episode.trajectory.steps, episode.outcome
         return cls(
             task_id=episode.trajectory.task.id,
             stop_reason=episode.stop_reason,
-            briefing=_briefing(episode.payload.text, asked),
+            briefing=_briefing(episode.payload.text, episode.payload.abstained, asked=calls > 0),
             steps=len(steps),
             no_action=sum(step.action == NO_ACTION for step in steps),
             rescued=episode.rescued,
             refused=[role for role, used in usage.items() if used.refused],
             spoiled=outcome is not None and outcome.refused,
+            later=[_briefing(later.payload.text, later.payload.abstained) for later in episode.later],
         )
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
         """From a row of episodes.jsonl, whichever version wrote it."""
         asked = bool((row.get("usage") or {}).get("curator", {}).get("calls"))
-        noted = row.get("replies") or {}
+        noted, briefings = row.get("replies") or {}, row.get("briefings") or ()
         return cls(
             task_id=str(row["task_id"]),
             stop_reason=row.get("stop_reason", ""),
-            briefing=_briefing(row.get("payload") or "", asked),
+            briefing=_briefing(row.get("payload") or "", noted.get("briefing") == "abstained", asked=asked),
             steps=len(row["steps"]),
             no_action=sum(step["action"] == NO_ACTION for step in row["steps"]),
             rescued=noted.get("rescued"),
             refused=noted.get("refused"),
             spoiled=noted.get("spoiled", False),
+            later=[_briefing(given["text"], given["abstained"]) for given in briefings if given["step"]],
         )
 
     def for_row(self) -> dict[str, Any]:
@@ -89,9 +92,11 @@ class EpisodeReplies:
         }
 
 
-def _briefing(text: str, asked: bool) -> Briefing:
+def _briefing(text: str, abstained: bool, *, asked: bool = True) -> Briefing:
     if not asked:
         return "not_asked"
+    if abstained:
+        return "abstained"
     return "given" if text.strip() else "empty"
 
 
@@ -101,7 +106,8 @@ def _share(count: int | None, total: int | None) -> dict[str, Any]:
 
 def count_shares(episodes: Sequence[EpisodeReplies], usage: Mapping[K, Usage] | None) -> dict[str, Any]:
     """For scored episodes. `usage` holds all the calls, learning included. None means it is unknown."""
-    briefings = [episode.briefing for episode in episodes if episode.briefing != "not_asked"]
+    briefings = [briefing for episode in episodes for briefing in (episode.briefing, *episode.later)]
+    briefings = [briefing for briefing in briefings if briefing != "not_asked"]
     steps = sum(episode.steps for episode in episodes)
     rescued = [episode.rescued for episode in episodes]
     spoiled = [episode.task_id for episode in episodes if episode.spoiled]
@@ -109,6 +115,8 @@ def count_shares(episodes: Sequence[EpisodeReplies], usage: Mapping[K, Usage] | 
         "episodes": len(episodes),
         "refused": _refusals(episodes, usage),
         "empty_briefings": _share(briefings.count("empty"), len(briefings)),
+        "abstained": _share(briefings.count("abstained"), len(briefings)),
+        "briefed_again": _share(sum(bool(episode.later) for episode in episodes), len(episodes)),
         "no_action": {
             **_share(sum(episode.no_action for episode in episodes), steps),
             "episodes_ended": sum(episode.stop_reason in _ENDED_WITHOUT_ACTION for episode in episodes),
@@ -151,13 +159,15 @@ def _named(tasks: Sequence[str]) -> str:
 
 
 def describe_shares(shares: Shares) -> str:
-    """The line that stands beside every score."""
+    """The line that stands beside every score. It names what is off by default only where that happened."""
+    optional = {"abstained": "The curator abstained", "briefed_again": "Episodes that were briefed again"}
+    happened = [name for name in optional if shares.get(name, {}).get("count")]
     return (
         f"Refused calls: {share_text(shares['refused'])}. "
         f"Empty briefings: {share_text(shares['empty_briefings'])}. "
         f"Replies with no usable action: {share_text(shares['no_action'])}. "
         f"Rescued by lenient reading: {share_text(shares['rescued'])}."
-    )
+    ) + "".join(f" {optional[name]}: {share_text(shares[name])}." for name in happened)
 
 
 def describe_refusals(shares: Shares) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from jitmem.runs.own_metrics import finite_metrics
 from jitmem.runs.replies import EpisodeReplies
-from jitmem.types import Episode, Profile, Role, Rubric, Task, Usage, Verdict
+from jitmem.types import Episode, LaterBriefing, Payload, Profile, Role, Rubric, Task, Usage, Verdict
 
 EPISODES = "episodes.jsonl"
 SUMMARY = "summary.json"
@@ -88,6 +88,7 @@ def as_line(attempt: Attempt) -> str:
         "sources": episode.payload.sources,
         "cuts": episode.payload.cuts,
         "payload": episode.payload.text,
+        "briefings": briefing_rows(episode),
         "opening": episode.trajectory.opening,
         "steps": [asdict(step) for step in episode.trajectory.steps],
         "stop_reason": episode.stop_reason,
@@ -100,6 +101,22 @@ def as_line(attempt: Attempt) -> str:
         "error": attempt.error,
     }
     return json.dumps(row) + "\n"
+
+
+def briefing_rows(episode: Episode) -> list[dict[str, Any]]:
+    """The first briefing, if memory gave one or abstained, and the later ones."""
+    first = [LaterBriefing(0, episode.payload)] if episode.payload != Payload() else []
+    return [
+        {
+            "step": briefing.step,
+            "text": briefing.payload.text,
+            "abstained": briefing.payload.abstained,
+            "retrieved": briefing.payload.source_tasks,
+            "sources": briefing.payload.sources,
+            "cuts": briefing.payload.cuts,
+        }
+        for briefing in (*first, *episode.later)
+    ]
 
 
 def mean(values: Iterable[float]) -> float | None:

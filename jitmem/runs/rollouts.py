@@ -27,6 +27,15 @@ Phase = Literal["step", "validation"]
 _FILE_NAME = re.compile(r"(step|validation)-([0-9]+)\.jsonl\.gz")
 
 
+@dataclass(frozen=True)
+class KeptBriefing:
+    """A briefing of an episode that had several."""
+
+    step: int
+    text: str
+    abstained: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class KeptEpisode:
     """One play of a briefing."""
@@ -39,6 +48,8 @@ class KeptEpisode:
     usage: Mapping[str, Usage] = field(default_factory=dict)
     briefing: str | None = None
     """Set only where the executor read something other than the row's briefing, as in a SkillOS chain."""
+    briefings: tuple[KeptBriefing, ...] = ()
+    """All of them, if it was briefed again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +74,11 @@ class KeptRollout:
     """The task id of each source."""
     cuts: tuple[str, ...] = ()
     briefing: str
+    abstained: bool = False
+    forced: bool = False
+    """It is the silence that each group tries under `memory.abstain`, and was not sampled."""
+    given_at: int = 0
+    """The steps that were played before it. For a first briefing, 0."""
     payload_tokens: int
     score: float | None
     """The benchmark's, as a mean over the episodes that have an outcome."""

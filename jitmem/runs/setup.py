@@ -8,18 +8,20 @@ from typing import Any, get_args
 from jitmem.agent.episode import EpisodeSetup
 from jitmem.agent.executor import EXPERT, Executor, Expert, ModelExecutor
 from jitmem.agent.own.agent import OwnAgent
+from jitmem.agent.stuck import RebriefRule
 from jitmem.config import Config, ModelSettings
 from jitmem.errors import InputError
 from jitmem.hooks import ChecksTasks, DescribesDemonstrations, HasOwnAgentProfile, HasPromptLimit, offers
 from jitmem.memory.judge import Judge
 from jitmem.memory.methods import MethodContext, MethodFactory, Rewrite, Scorer, find_method
 from jitmem.memory.own_retriever import own_retriever, own_rewrite
-from jitmem.models.card import Card, read_card
+from jitmem.models.card import Card, brought_ranking, read_card
 from jitmem.models.defaults import FALLBACKS
 from jitmem.models.limits import Limits
 from jitmem.models.roles import RoleModels
 from jitmem.prompts import Prompts
 from jitmem.runs.curator_use import card_of
+from jitmem.runs.episode_reading import check_episode_reading
 from jitmem.runs.fingerprints import HeldValues
 from jitmem.runs.own_parts import named_agent, named_reward, own_agent
 from jitmem.runs.pool import Pool
@@ -108,6 +110,11 @@ class Setup:
         """The benchmark's name."""
 
         self._brought_card = card_for(config)
+        # From any card, so that raw retrieval can be tested with a curator's reranker.
+        self.ranking = brought_ranking(
+            read_card(config.curator), config.memory, optional=self._may_lack_ranking()
+        )
+        """Training changes it in place."""
         carried = self._brought_card.templates.get(self.name) if self._brought_card else None
         self.prompts = Prompts(self.profile, config.prompts, carried, kept_templates(self.out))
         if customer not in (None, config.user.model):
@@ -116,10 +123,21 @@ class Setup:
         self.models = self._models()
         benchmark_models = self._benchmark_models()
         self.episode_setup = EpisodeSetup(
-            self.benchmark, self._executor(), benchmark_models, config.env.max_steps, config.executor.patience
+            self.benchmark,
+            self._executor(),
+            benchmark_models,
+            config.env.max_steps,
+            config.executor.patience,
+            rebriefs=RebriefRule(config.memory.rebriefs, config.memory.stuck_after),
         )
         self.pool = self._pool()
         self.reward = self.own.reward
+
+    def _may_lack_ranking(self) -> bool:
+        """Training makes one, and a run with no memory or with the user's own retriever reads none."""
+        return (
+            self.command == "train" or self.config.memory.method == "none" or self.own.retriever is not None
+        )
 
     def _own_parts(self) -> PassedObjects:
         config, passed = self.config, self.passed
@@ -194,7 +212,7 @@ class Setup:
 
     def method(self, folder: Path, seed: int) -> MemoryMethod:
         factory = self.method_factory()
-        return factory(
+        method = factory(
             MethodContext(
                 folder=folder,
                 models=self.models,
@@ -204,8 +222,11 @@ class Setup:
                 retriever=self.own.retriever,
                 rewrite=self.own.rewrite,
                 executor_room=self._executor_room(),
+                ranking=self.ranking,
             )
         )
+        check_episode_reading(self, method)
+        return method
 
     def executor_limits(self) -> Limits:
         return self.agent.limits if self.agent else self.models.limits("executor")

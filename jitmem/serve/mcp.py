@@ -59,10 +59,13 @@ def build_server(memory: Memory) -> MCPServer:
     server = MCPServer("jitmem", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING")
 
     @server.tool(annotations=ToolAnnotations(read_only_hint=True))
-    async def recall(task: TaskText) -> Recalled:
-        """Get what earlier, similar tasks can tell you about this one. With none, the text is empty."""
+    async def recall(task: TaskText, steps: Steps = []) -> Recalled:  # noqa: B006  # It is never changed.
+        """Get what earlier, similar tasks can tell you about this one. With none, the text is empty.
+
+        If you get stuck, ask again with your steps so far.
+        """
         with _told_to_the_client():
-            payload = await memory.arecall(task)
+            payload = await memory.arecall(task, steps)
         return Recalled(text=payload.text, sources=list(payload.sources))
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=False))

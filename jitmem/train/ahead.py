@@ -5,7 +5,7 @@ It names tasks and groups, and no rank, so a run may resume with another number 
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,11 +13,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from jitmem.config import TrainSettings
 from jitmem.errors import InputError
+from jitmem.memory.reranking.fitting import Comparison
 from jitmem.support.files import read_versioned, write_text
 from jitmem.train.choosing import PlayedGroup
 from jitmem.train.data import Opening, TrainingSet
+from jitmem.train.later_groups import WaitingPoint
 from jitmem.train.protocols import Completion, Logprobs
 from jitmem.train.ranks import from_all, groups_of_this_rank, on_each, on_first
+from jitmem.train.replay import StuckPoint
 from jitmem.train.reward import Example
 from jitmem.train.step import Batch
 from jitmem.types import Observation, Payload
@@ -40,6 +43,17 @@ class _SavedGroup:
     prompt: list[int]
     tokens: list[list[int]]
     logprobs: list[Logprobs | None]
+    start: StuckPoint | None = None
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """What earlier groups taught, apart from the curator's weights."""
+
+    history: list[PlayedGroup]
+    waiting: list[WaitingPoint]
+    comparisons: list[Comparison]
+    ranking: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -48,14 +62,16 @@ class _Contents:
 
     groups: list[_SavedGroup]
     history: list[PlayedGroup]
+    waiting: list[WaitingPoint] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
+    ranking: dict[str, float] = field(default_factory=dict)
 
 
-def write(
-    checkpoint: Path, batches: Sequence[Batch], history: list[PlayedGroup], settings: TrainSettings
-) -> None:
+def write(checkpoint: Path, batches: Sequence[Batch], lessons: Lessons, settings: TrainSettings) -> None:
     """Every rank gives its share of the batches."""
     mine = [group for batch in batches for group in _groups_of(batch, settings)]
-    contents = _Contents(from_all(mine.copy), history)
+    waiting = [replace(kept, point=kept.point.storable()) for kept in lessons.waiting]
+    contents = _Contents(from_all(mine.copy), lessons.history, waiting, lessons.comparisons, lessons.ranking)
     on_first(lambda: write_text(checkpoint / _FILE, json.dumps({"format": _FORMAT, **asdict(contents)})))
 
 
@@ -75,6 +91,7 @@ def _groups_of(batch: Batch, settings: TrainSettings) -> list[_SavedGroup]:
                 prompt=example.prompt,
                 tokens=[briefing.tokens for briefing in briefings],
                 logprobs=[briefing.logprobs for briefing in briefings],
+                start=example.start.storable() if example.start else None,
             )
         )
     return groups
@@ -82,8 +99,8 @@ def _groups_of(batch: Batch, settings: TrainSettings) -> list[_SavedGroup]:
 
 def read(
     checkpoint: Path, training_sets: Sequence[TrainingSet], settings: TrainSettings
-) -> tuple[list[Batch], list[PlayedGroup]]:
-    """This rank's share of the batches, and the history."""
+) -> tuple[list[Batch], Lessons]:
+    """The batches are this rank's share."""
     contents = on_each(partial(_read_contents, checkpoint / _FILE))
     groups = {group.number: group for group in contents.groups}
     batches = []
@@ -96,7 +113,7 @@ def read(
             for tokens, logprobs in zip(group.tokens, group.logprobs, strict=True)
         ]
         batches.append(Batch(number, mine[0].written_at, examples, briefings))
-    return batches, contents.history
+    return batches, Lessons(contents.history, contents.waiting, contents.comparisons, contents.ranking)
 
 
 def _read_contents(path: Path) -> _Contents:
@@ -112,4 +129,6 @@ def _read_contents(path: Path) -> _Contents:
 def _example(group: _SavedGroup, step: int, training_sets: Sequence[TrainingSet]) -> Example:
     training_set = next(candidate for candidate in training_sets if candidate.name == group.set_name)
     task = training_set.task(group.task)
-    return Example(training_set, task, group.prompt, group.retrieved, Opening(group.opening), step)
+    return Example(
+        training_set, task, group.prompt, group.retrieved, Opening(group.opening), step, group.start
+    )

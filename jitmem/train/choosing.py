@@ -16,6 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitmem.config import TrainSettings
+from jitmem.config.settings import RERANKERS
+from jitmem.memory.bank import Record
 from jitmem.train.data import TrainingSet, TrainingTask, take_turns
 from jitmem.train.ranks import on_first
 from jitmem.train.reward import Rollout
@@ -68,7 +70,9 @@ class TaskChooser:
         size = self._settings.group_size
         for start in range(0, len(rollouts), size):
             rewards = [
-                rollout.reward for rollout in rollouts[start : start + size] if rollout.reward is not None
+                rollout.reward
+                for rollout in rollouts[start : start + size]
+                if rollout.is_ordinary and rollout.reward is not None
             ]
             if len(rewards) > 1:
                 self.history.append(
@@ -108,9 +112,7 @@ def traits(training_set: TrainingSet, task: Task) -> Traits:
     words = set(re.findall(r"\w+", (task.description or "").lower()))
     found = {f"task {task.key}": 0.2, f"kind {task.kind}": 0.2}
     found |= {f"word {word}": 0.3 / len(words) for word in words}
-    method = training_set.method(0)
-    records = method.index.search(task, method.k) if task.description else []
-    retrieved = [_action_words(record.trajectory) for record in records]
+    retrieved = [_action_words(record.trajectory) for record in _closest_records(training_set, task)]
     if len(retrieved) > 1:
         # Where the memories all did the same, there is little for briefings to differ in.
         found |= _level("agreement", fmean(_overlap(*pair) for pair in combinations(retrieved, 2)))
@@ -121,6 +123,15 @@ def traits(training_set: TrainingSet, task: Task) -> Traits:
             overlaps = [_overlap(_action_words(own.trajectory), words) for words in retrieved]
             found |= _level("closest", overlaps[0]) | _level("best", max(overlaps))
     return found
+
+
+def _closest_records(training_set: TrainingSet, task: Task) -> list[Record]:
+    method = training_set.method(0)
+    if not task.description:
+        return []
+    if training_set.setup.config.memory.retriever in RERANKERS:  # It changes, and a task's traits must not.
+        return [match.record for match in method.index.matches(task, method.k)]
+    return method.index.search(task, method.k)
 
 
 def _action_words(trajectory: Trajectory) -> set[str]:

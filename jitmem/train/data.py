@@ -16,24 +16,31 @@ from jitmem.runs.pool import learn_pool
 from jitmem.runs.setup import Setup
 from jitmem.runs.tasks import shuffled
 from jitmem.support.aio import LoopThread
+from jitmem.support.files import storable
 from jitmem.support.hashing import derive_seed
 from jitmem.train.mix import part_config
+from jitmem.train.replay import StuckPoint
 from jitmem.train.reward_terms import RewardRule
-from jitmem.types import ChatModel, Experience, Observation, Role, Task, Usage
+from jitmem.types import ChatModel, Experience, Observation, Role, Task, Trajectory, Usage
 
 
 @dataclass(frozen=True)
 class Opening:
-    """The first observation of a task that is known only after reset. A group's episodes all share it."""
+    """A task's first observation, where the curator's prompt needs it. A group's episodes all share it."""
 
     observation: Observation | None = None
-    """None for a task that comes with its description."""
+    """None for a task that comes with its description, without memory.show_opening."""
     usage: Mapping[Role, Usage] = field(default_factory=dict)
 
     def describe(self, task: Task) -> Task:
-        if self.observation is None:
+        if self.observation is None or task.description:
             return task
         return replace(task, description=self.observation.task or self.observation.memory_text)
+
+    def start_of(self, task: Task) -> Trajectory:
+        """The episode before its first step."""
+        text = storable(self.observation.memory_text) if self.observation else ""
+        return Trajectory(self.describe(task), text, ())
 
 
 class TrainingSet:
@@ -91,7 +98,7 @@ class TrainingSet:
         await learn_pool(self.method(0), self.experiences, batch_size=64)
 
     async def opening(self, task: Task) -> Opening:
-        if task.description is not None:
+        if task.description is not None and not self.setup.config.memory.show_opening:
             return Opening()
         setup, seed = self.setup, self._settings.seed
         opened = setup.benchmark.open(
@@ -115,6 +122,21 @@ class TrainingSet:
 
 
 TrainingTask = tuple[TrainingSet, Task]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What one group is to do."""
+
+    training_set: TrainingSet
+    task: Task
+    start: StuckPoint | None = None
+    """Set where it writes a later briefing."""
+    noise: int | None = None
+    """A seed, where the learned retriever is to try another set than its best."""
+
+    async def opening(self) -> Opening:
+        return Opening(self.start.opening) if self.start else await self.training_set.opening(self.task)
 
 
 def local_curator(setup: Setup) -> LocalModel:

@@ -121,7 +121,9 @@ class Exporter:
         def renew() -> None:
             if best := best_validation(self._out):
                 for path in list((self._out / BEST).rglob(CARD_FILE)):
-                    self.card(best["step"]).write(path.parent)
+                    # Its reranker stays that of its own step.
+                    ranking = json.loads(path.read_text()).get("ranking", {})
+                    replace(self.card(best["step"]), ranking=ranking).write(path.parent)
 
         on_first(renew)
 

@@ -31,7 +31,8 @@ class TrainableJitMem:
         self.setups: Mapping[str, Setup] = {training_set.name: training_set.setup for training_set in sets}
         self.curator = sets[0].curator
         self.prompt_tokens = max(training_set.method(0).curator.limit.tokens for training_set in sets)
-        self.steps: Steps = Batches(sets, settings)
+        self._batches = Batches(sets, settings)
+        self.steps: Steps = self._batches
 
     @staticmethod
     def check(config: Config, *, taught: bool) -> None:
@@ -41,6 +42,7 @@ class TrainableJitMem:
         RewardRule(config.train.reward, named_reward(config, "train"))
 
     def validate(self, context: TrainingContext, step: int, policy: Policy) -> list[Rollout]:
+        self._batches.retire_before(step)  # So that the reranker is as far on as the weights.
         return validate(context, self.training_sets, step, policy)
 
 

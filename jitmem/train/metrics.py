@@ -18,6 +18,8 @@ from jitmem.train.shares import shares_of
 from jitmem.train.unrecorded import UnrecordedCalls
 from jitmem.types import Outcome, Usage
 
+_COUNTS = ("scored", "errored", "stop_reasons", "unscored_briefings", "played")
+
 
 def describe(rollouts: Sequence[Rollout]) -> dict[str, Any]:
     episodes = [episode for rollout in rollouts for episode in rollout.episodes]
@@ -42,7 +44,28 @@ def _mean_metrics(outcomes: Sequence[Outcome]) -> dict[str, float]:
 
 
 def describe_rewarded(rollouts: Sequence[Rollout]) -> dict[str, Any]:
-    """The figures of a step or a validation: those of its episodes, and those of its briefings."""
+    """The figures of a step or a validation. Counts are of all its rollouts, and means of the ordinary."""
+    figures, ordinary = _describe_all(rollouts), [rollout for rollout in rollouts if rollout.is_ordinary]
+    if len(ordinary) == len(rollouts):
+        return figures
+    figures |= {name: value for name, value in _describe_all(ordinary).items() if name not in _COUNTS}
+    figures["payload_tokens"] = mean(rollout.tokens for rollout in ordinary)
+    apart = {
+        "silence": [rollout for rollout in rollouts if rollout.is_forced and not rollout.given_at],
+        "later": [rollout for rollout in rollouts if rollout.given_at and not rollout.is_forced],
+    }
+    return figures | {name: _describe_briefly(some) for name, some in apart.items() if some}
+
+
+def _describe_briefly(rollouts: Sequence[Rollout]) -> dict[str, Any]:
+    return {
+        "briefings": len(rollouts),
+        "score": mean(rollout.score for rollout in rollouts if rollout.score is not None),
+        "reward": mean(rollout.reward for rollout in rollouts if rollout.reward is not None),
+    }
+
+
+def _describe_all(rollouts: Sequence[Rollout]) -> dict[str, Any]:
     rewarded = [rollout for rollout in rollouts if rollout.reward is not None]
     figures = describe(rollouts) | {
         "reward": mean(rollout.reward for rollout in rollouts if rollout.reward is not None),

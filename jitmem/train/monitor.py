@@ -78,7 +78,7 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         ours = describe_rewarded(rollouts) | describe_mix(rollouts, self._settings)
         ours["tied_groups"] = tied_share(rollouts, self._settings.group_size)
         ours["lag"] = self._trainer.current_step.lag
-        ours["payload_tokens"] = logs["completions/mean_length"]
+        ours.setdefault("payload_tokens", logs["completions/mean_length"])
         ours["seconds"] = self._context.stopwatch.take()
         from_trl = {name: logs.get(name) for name in _FROM_TRL}
         self._metrics.add("step", state.global_step, usage_of(rollouts), **ours, **from_trl)

@@ -19,7 +19,7 @@ from jitmem.runs.setup import Setup
 from jitmem.support.processes import world_size
 from jitmem.support.terminal import log
 from jitmem.train import shared_prompt
-from jitmem.train.data import Opening, TrainingSet
+from jitmem.train.data import Assignment, Opening, TrainingSet
 from jitmem.train.extension import is_finished
 from jitmem.train.footprint import disk_needed, memory_at_rest, memory_needed, memory_to_serve
 from jitmem.train.neighbours import share_of_trainers_card
@@ -151,7 +151,8 @@ def check_sizes(training_sets: Sequence[TrainingSet], arguments: Any) -> None:
     for training_set in training_sets:
         stride = max(len(training_set.training) // _PROMPTS_SAMPLED, 1)
         examples += [
-            build_example(training_set, task, 0, Opening()) for task in training_set.training[::stride]
+            build_example(Assignment(training_set, task), 0, Opening())
+            for task in training_set.training[::stride]
         ]
     longest = max(len(example.prompt) for example in examples)
     log.info(

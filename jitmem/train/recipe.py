@@ -47,6 +47,12 @@ def _loads_in_16_bits(config: Config) -> bool:
     return "auto" in asked_of_trl or any(dtype.endswith("float16") for dtype in dtypes)
 
 
+def _groups_needed(config: Config) -> int:
+    """With fewer, a step might leave no group for a later briefing, or no pair for the retriever."""
+    halvings = bool(config.memory.rebriefs) + (config.memory.retriever == "learned")
+    return (1 + len(config.train.mix)) << halvings if halvings else 1
+
+
 def _problems(config: Config, processes: int) -> Iterator[str]:
     curator, train = config.curator, config.train
     if config.memory.words:
@@ -83,6 +89,15 @@ def _problems(config: Config, processes: int) -> Iterator[str]:
         yield "train.lag corrects for the sampler. Remove train.trl.vllm_importance_sampling_correction."
     if train.stop_if_tied and train.stop_if_tied >= train.group_size:
         yield "train.stop_if_tied must be below train.group_size, or no episode would be left to spare."
+    if config.memory.abstain and train.group_size < 3:
+        yield "With memory.abstain, one briefing of each group is silence. Raise train.group_size to 3."
+    if config.memory.abstain and train.trl.get("scale_rewards") not in (None, False, "none"):
+        yield "memory.abstain works out the advantages itself. Remove train.trl.scale_rewards."
+    if train.tasks_per_step < (needed := _groups_needed(config)):
+        yield (
+            "memory.rebriefs and memory.retriever=learned each take every second group of a training set. "
+            f"Raise train.tasks_per_step to {needed}."
+        )
     if ":" in curator.device:
         yield (
             "Training picks each process's GPU itself. Set curator.device=cuda, and choose with "

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import fsum
 
-from jitmem.agent.episode import play_episode
 from jitmem.config.keys import without_environment_keys
 from jitmem.errors import InputError, Outage
 from jitmem.models.counting import add_usage
@@ -16,6 +15,7 @@ from jitmem.runs.results import mean
 from jitmem.support.aio import gather
 from jitmem.support.files import storable
 from jitmem.train.data import Opening, TrainingSet
+from jitmem.train.replay import StuckPoint, TrainingEpisode
 from jitmem.train.reward_terms import UnknownTokens
 from jitmem.train.unrecorded import executor_counted_as
 from jitmem.types import Episode, Payload, Role, StopReason, Task, Usage
@@ -33,6 +33,12 @@ class Example:
     opening: Opening
     step: int
     """Its bank is the one that is in use once so many updates are done."""
+    start: StuckPoint | None = None
+    """Set where the prompt asks for a later briefing."""
+
+    @property
+    def may_abstain(self) -> bool:
+        return self.training_set.setup.config.memory.abstain
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,10 @@ class Sample:
     tokens: list[int]
     is_rewarded: bool = True
     """False where only its episodes are wanted, as for a new bank."""
+    is_forced: bool = False
+    """It is the silence that each group tries, and was not sampled."""
+    halts: bool = False
+    """Its episode stops where a further briefing falls due."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +66,7 @@ class Rollout:
     retrieved: Payload = field(default_factory=Payload)
     briefing: str
     tokens: int
-    """How many the curator sampled."""
+    """How many the curator sampled. Silence has none, since the executor reads none."""
     episodes: list[Episode]
     usage: dict[str, Usage]
     reward: float | None = None
@@ -69,6 +79,17 @@ class Rollout:
     """The curator wrote the briefing for these episodes, so an empty one is worth a count."""
     is_shared: bool = False
     """Its episodes are those of an identical briefing, whose usage holds what they cost."""
+    abstained: bool = False
+    is_forced: bool = False
+    given_at: int = 0
+    """The steps that were played before it. For a first briefing, 0."""
+    stuck: StuckPoint | None = None
+    """Where one of its episodes would have been briefed again."""
+
+    @property
+    def is_ordinary(self) -> bool:
+        """A first briefing that was sampled. Only those say how well the curator does."""
+        return not (self.is_forced or self.given_at)
 
     @property
     def is_skipped(self) -> bool:
@@ -119,34 +140,42 @@ async def rewarded(sample: Sample, rollout: Rollout) -> Rollout:
 async def _play(sample: Sample) -> Rollout:
     example, rollout = sample.example, unplayed(sample)
     setup, set_name = example.training_set.setup, example.training_set.name
-
-    async def recall(_: Task) -> Payload:
-        return replace(example.retrieved, text=rollout.briefing)
-
+    briefing = replace(example.retrieved, text=rollout.briefing, abstained=rollout.abstained)
+    plays = {
+        number: TrainingEpisode(setup.episode_setup, briefing, example.start, halts=sample.halts)
+        for number in sample.numbers
+    }
     seed, opening = setup.config.train.seed, example.opening.observation
     with executor_counted_as(executor_key(set_name)):
         played = await gather(
-            play_episode(setup.episode_setup, example.task, recall, seed=seed, sample=number, opening=opening)
-            for number in sample.numbers
+            episode.play(example.task, opening, seed=seed, sample=number) for number, episode in plays.items()
         )
     episodes = [unscored_if_spoiled(episode) for episode in played]
     spent = by_executor(add_usage(*(episode.usage for episode in episodes)), set_name)
-    return replace(rollout, episodes=episodes, usage=add_usage(rollout.usage, spent))
+    stuck = next((episode.stuck for episode in plays.values() if episode.stuck), None)
+    return replace(rollout, episodes=episodes, usage=add_usage(rollout.usage, spent), stuck=stuck)
 
 
 def unplayed(sample: Sample) -> Rollout:
     """The briefing, and what it cost to write."""
     example, set_name = sample.example, sample.example.training_set.name
     text, sampling = read_reply(example.training_set.curator, example.prompt, sample.tokens)
+    briefing = example.training_set.method(example.step).curator.read(Payload(text))
     return Rollout(
         set_name=set_name,
         task=replace(example.opening.describe(example.task), data={}),
         retrieved=example.retrieved,
-        briefing=text,
-        tokens=len(sample.tokens),
+        briefing=briefing.text,
+        tokens=0 if briefing.abstained else len(sample.tokens),
         episodes=[],
-        usage=add_usage(by_executor(example.opening.usage, set_name), {"curator": sampling}),
+        usage=add_usage(
+            by_executor(example.opening.usage, set_name),
+            {"curator": Usage() if sample.is_forced else sampling},
+        ),
         is_curated=True,
+        abstained=briefing.abstained,
+        is_forced=sample.is_forced,
+        given_at=len(example.start.so_far.steps) if example.start else 0,
     )
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from jitmem.runs.own_metrics import finite_metrics
-from jitmem.runs.rollouts import KeptEpisode, KeptRollout, Phase, RolloutFile
+from jitmem.runs.rollouts import KeptBriefing, KeptEpisode, KeptRollout, Phase, RolloutFile
 from jitmem.train.reward import Rollout
-from jitmem.types import Episode
+from jitmem.types import Episode, LaterBriefing
 
 
 def keep_step(
@@ -48,6 +48,9 @@ def _row(rollout: Rollout, phase: Phase, step: int, group: int, advantage: float
         retrieved=rollout.retrieved.source_tasks,
         cuts=rollout.retrieved.cuts,
         briefing=rollout.briefing,
+        abstained=rollout.abstained,
+        forced=rollout.is_forced,
+        given_at=rollout.given_at,
         payload_tokens=rollout.tokens,
         score=rollout.score,
         reward=rollout.reward,
@@ -71,6 +74,7 @@ def _episode(episode: Episode, rollout: Rollout) -> KeptEpisode:
     outcome = episode.outcome
     if outcome:
         outcome = replace(outcome, metrics=finite_metrics(outcome.metrics))
+    given = (LaterBriefing(0, episode.payload), *episode.later) if episode.later else ()
     return KeptEpisode(
         trajectory=episode.trajectory,
         outcome=outcome,
@@ -78,4 +82,5 @@ def _episode(episode: Episode, rollout: Rollout) -> KeptEpisode:
         error=episode.error,
         usage={str(role): used for role, used in episode.usage.items()},
         briefing=None if rollout.is_curated else episode.payload.text,
+        briefings=tuple(KeptBriefing(one.step, one.payload.text, one.payload.abstained) for one in given),
     )

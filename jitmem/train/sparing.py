@@ -21,7 +21,7 @@ async def play_groups(samples: Sequence[Sample], settings: TrainSettings) -> lis
 
 async def _play_group(samples: Sequence[Sample], settings: TrainSettings) -> list[Rollout]:
     unplayed = list(map(reward.unplayed, samples))
-    texts = [rollout.briefing for rollout in unplayed]
+    texts = [(rollout.briefing, rollout.abstained) for rollout in unplayed]
     # For each briefing, the place of the one whose episodes it gets.
     sources = [texts.index(text) if settings.share_episodes else place for place, text in enumerate(texts)]
     played = await _play_until_tied(samples, sorted(set(sources)), settings.stop_if_tied)
@@ -31,7 +31,8 @@ async def _play_group(samples: Sequence[Sample], settings: TrainSettings) -> lis
             return played[place]
         if sources[place] not in played:
             return unplayed[place]
-        twin = replace(unplayed[place], episodes=played[sources[place]].episodes, is_shared=True)
+        source = played[sources[place]]
+        twin = replace(unplayed[place], episodes=source.episodes, stuck=source.stuck, is_shared=True)
         return await reward.rewarded(samples[place], twin)
 
     return await gather(map(finish, range(len(samples))))

@@ -10,16 +10,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from jitmem.errors import Outage
+from jitmem.memory.reranking.learned import LearnedIndex
 from jitmem.support.aio import gather
 from jitmem.support.terminal import log
 from jitmem.train.context import TrainingContext
-from jitmem.train.data import Opening, TrainingSet, TrainingTask
+from jitmem.train.data import Assignment, Opening
 from jitmem.train.metrics import usage_of
 from jitmem.train.protocols import Completion, Policy
 from jitmem.train.ranks import groups_of_this_rank, on_each, rank, together
 from jitmem.train.reward import Example, Rollout, Sample
+from jitmem.train.silence import write_with_silence
 from jitmem.train.sparing import play_groups
-from jitmem.types import Task
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Batch:
 
 
 def sample_batch(
-    context: TrainingContext, tasks: Sequence[TrainingTask], number: int, updates: int, policy: Policy
+    context: TrainingContext, tasks: Sequence[Assignment], number: int, updates: int, policy: Policy
 ) -> Batch:
     policy.reseed("step", number)
 
@@ -44,7 +45,11 @@ def sample_batch(
     context.stopwatch.lap("prompts")
 
     # 2. Sample briefings: a group of them for each task, all from the same prompt.
-    briefings = policy.write([example.prompt for example in examples], copies=context.settings.group_size)
+    prompts, size = [example.prompt for example in examples], context.settings.group_size
+    if examples[0].may_abstain:
+        briefings = write_with_silence(policy, examples[0].training_set.curator, prompts, size)
+    else:
+        briefings = policy.write(prompts, copies=size)
     context.stopwatch.lap("sampling")
     return Batch(number, updates, examples, briefings)
 
@@ -59,7 +64,8 @@ def play_batch(context: TrainingContext, batch: Batch) -> "BriefingStep":
         if copy > 0:  # The group's opening was paid for once.
             example = replace(example, opening=Opening(example.opening.observation))
         first = (groups[place] * settings.group_size + copy) * settings.episodes_per_payload
-        samples.append(Sample(example, range(first, first + settings.episodes_per_payload), briefing.tokens))
+        numbers = range(first, first + settings.episodes_per_payload)
+        samples.append(Sample(example, numbers, briefing.tokens, is_forced=example.may_abstain and copy == 0))
     return BriefingStep(context, batch, context.loop_thread.start(play_groups(samples, settings)))
 
 
@@ -88,7 +94,7 @@ class BriefingStep:
     # holds the arguments that make its loss the paper's.
     #
     # 5. Advantage: a briefing's reward minus the mean reward of its group, not divided by their spread.
-    #    A briefing with no reward is left out of both.
+    #    A briefing with no reward is left out of both. With memory.abstain, silence.py weighs silence.
     # 6. Update: one optimiser step on the mean, over all the briefings' tokens, of
     #    -advantage * log-probability + train.kl * KL to the curator that GRPO began with.
     #    With train.trl.num_iterations, trl/repeating.py makes further ones, on the clipped ratio.
@@ -112,25 +118,30 @@ class BriefingStep:
             self.context.stopwatch.lap("episodes")
 
 
-def build_examples(context: TrainingContext, tasks: Sequence[TrainingTask], step: int) -> list[Example]:
-    """Open the tasks that show their description only then, and retrieve for each."""
+def build_examples(context: TrainingContext, tasks: Sequence[Assignment], step: int) -> list[Example]:
+    """Open the tasks whose prompts need their first observation, and retrieve for each."""
 
     def build() -> list[Example]:
-        openings = context.wait(gather(training_set.opening(task) for training_set, task in tasks))
+        openings = context.wait(gather(assignment.opening() for assignment in tasks))
         return [
-            build_example(training_set, task, step, opening)
-            for (training_set, task), opening in zip(tasks, openings, strict=True)
+            build_example(assignment, step, opening)
+            for assignment, opening in zip(tasks, openings, strict=True)
         ]
 
     return on_each(build)
 
 
-def build_example(training_set: TrainingSet, task: Task, step: int, opening: Opening) -> Example:
+def build_example(assignment: Assignment, step: int, opening: Opening) -> Example:
     """The prompt that evaluation would send, from the bank that is in use once `step` updates are done."""
-    method, described = training_set.method(step), opening.describe(task)
-    records = method.index.search(described, method.k)
-    messages, retrieved = method.curator.prompt(described, records)
-    return Example(training_set, task, training_set.curator.encode(messages), retrieved, opening, step)
+    training_set, task, start = assignment.training_set, assignment.task, assignment.start
+    method, so_far = training_set.method(step), start.so_far if start else opening.start_of(task)
+    if assignment.noise is not None and isinstance(method.index, LearnedIndex):
+        records = method.index.search_with_noise(so_far.task, method.k, assignment.noise)
+    else:
+        records = method.index.search_during(so_far, method.k)
+    is_shown = start or training_set.setup.config.memory.show_opening
+    messages, retrieved = method.curator.prompt(so_far.task, records, so_far if is_shown else None)
+    return Example(training_set, task, training_set.curator.encode(messages), retrieved, opening, step, start)
 
 
 def check_errors(context: TrainingContext, rollouts: Sequence[Rollout], step: int) -> None:

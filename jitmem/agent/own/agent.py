@@ -2,10 +2,12 @@
 
 import asyncio
 import copy
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
+from jitmem.agent.own.asking import ASK_AGAIN, Ask, Asking, can_ask
 from jitmem.agent.own.results import checked_usage, outcome_of, read_work
 from jitmem.config.keys import without_environment_keys
 from jitmem.errors import Outage
@@ -18,7 +20,7 @@ from jitmem.types import Agent, AgentResult, Outcome, Task, Trajectory
 class Runner(Protocol):
     """One way to reach an agent."""
 
-    async def run(self, task: Task, briefing: str, /, *, timeout: float) -> AgentResult:
+    async def run(self, task: Task, briefing: str, /, *, timeout: float, ask: Ask) -> AgentResult:
         """Raises Outage if the agent fails, or takes too long."""
 
 
@@ -28,11 +30,16 @@ class Function:
 
     agent: Agent
 
-    async def run(self, task: Task, briefing: str, /, *, timeout: float) -> AgentResult:
+    async def run(self, task: Task, briefing: str, /, *, timeout: float, ask: Ask) -> AgentResult:
         # The episodes of one task must not see what another did to its row.
         task = replace(task, data=copy.deepcopy(task.data))
-        call = partial(self.agent, task, briefing)
-        result = await call_with_timeout(call, "The agent", timeout, "agent.timeout")
+        asking = Asking(ask)
+        offered = {ASK_AGAIN: asking.function_for(self.agent)} if can_ask(self.agent) else {}
+        call = partial(self.agent, task, briefing, **offered)
+        try:
+            result = await call_with_timeout(call, "The agent", timeout, "agent.timeout")
+        finally:
+            asking.end()
         if not isinstance(result, AgentResult):
             raise Outage(
                 f"The agent returned a {type(result).__name__}. "
@@ -51,16 +58,24 @@ class OwnAgent:
     limits: Limits
     timeout: float
 
-    async def play(self, task: Task, briefing: str) -> tuple[Trajectory, Outcome]:
-        """The trajectory holds no copy of the briefing. The time limit starts once there is a slot."""
+    async def play(
+        self, task: Task, briefing: str, ask_again: Callable[[Trajectory], Awaitable[str]]
+    ) -> tuple[Trajectory, Outcome]:
+        """The trajectory holds no copy of a briefing. The time limit starts once there is a slot."""
+        briefings = [briefing]
+
+        async def ask(steps: Any) -> str:
+            briefings.append(await ask_again(await asyncio.to_thread(read_work, task, steps, *briefings)))
+            return briefings[-1]
+
         try:
             async with self.limits.slot(tokens=0):
-                result = await in_flight(partial(self._counted_run, task, briefing))
-            return await asyncio.to_thread(read_work, task, result, briefing), outcome_of(result)
+                result = await in_flight(partial(self._counted_run, task, briefing, ask))
+            return await asyncio.to_thread(read_work, task, result.steps, *briefings), outcome_of(result)
         except Outage as error:
             raise Outage(without_environment_keys(str(error))) from error
 
-    async def _counted_run(self, task: Task, briefing: str) -> AgentResult:
-        result = await self.runner.run(task, briefing, timeout=self.timeout)
+    async def _counted_run(self, task: Task, briefing: str, ask: Ask) -> AgentResult:
+        result = await self.runner.run(task, briefing, timeout=self.timeout, ask=ask)
         count_usage("executor", checked_usage(result.usage))
         return result

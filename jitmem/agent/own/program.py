@@ -13,6 +13,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import IO, Any
 
+from jitmem.agent.own.asking import Ask
 from jitmem.errors import InputError, Outage
 from jitmem.library.importing.formats.values import plain
 from jitmem.support.user_calls import too_slow
@@ -41,7 +42,7 @@ class Program:
             self.files = [Path(self._words[0])]
         self.name = self.files[0].name if self.files else self._words[0]
 
-    async def run(self, task: Task, briefing: str, /, *, timeout: float) -> AgentResult:
+    async def run(self, task: Task, briefing: str, /, *, timeout: float, ask: Ask) -> AgentResult:
         request = {"task": asdict(task) | {"data": plain(task.data)}, "briefing": briefing}
         # Files and not pipes: a child of the program could hold a pipe open after the program has ended.
         with (

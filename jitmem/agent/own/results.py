@@ -19,25 +19,35 @@ _USAGE = TypeAdapter(Usage)
 _UNKNOWN = {"input_tokens": None, "output_tokens": None, "cached_tokens": None}
 
 
-def read_work(task: Task, result: AgentResult, briefing: str) -> Trajectory:
-    """The agent's steps, without the briefing. An agent that gave up at once has none, and is scored."""
+def read_work(task: Task, steps: Any, *briefings: str) -> Trajectory:
+    """The agent's steps, without its briefings. An agent that gave up at once has none, and is scored."""
     description, task = task.description or "", replace(task, data={})
-    echoes = Echoes(briefing, description)
+    of_briefings = [Echoes(briefing, description) for briefing in briefings]
     try:
-        reading = read_given(description, echoes.out_of_value(plain(result.steps)))
+        steps = plain(steps)
+        for echoes in of_briefings:
+            steps = echoes.out_of_value(steps)
+        reading = read_given(description, steps)
     except NoAction:
         return Trajectory(task, "", ())
     except InputError as error:
         raise Outage(f"The agent's steps cannot be read. {error}") from None
+    trajectory = Trajectory(task, reading.opening, reading.steps)
+    for echoes in of_briefings:
+        trajectory = _without(echoes, trajectory)
+    return trajectory
+
+
+def _without(echoes: Echoes, trajectory: Trajectory) -> Trajectory:
     steps = tuple(
         Step(
             storable(echoes.out_of_text(step.action)),
             storable(echoes.out_of_text(step.observation)),
             storable(echoes.out_of_reasoning(step.reasoning)),
         )
-        for step in reading.steps
+        for step in trajectory.steps
     )
-    return Trajectory(task, storable(echoes.out_of_opening(reading.opening)), steps)
+    return Trajectory(trajectory.task, storable(echoes.out_of_opening(trajectory.opening)), steps)
 
 
 def outcome_of(result: AgentResult) -> Outcome:

@@ -2,6 +2,7 @@
 
 It knows each task type's procedure, but not where anything is. It searches the places that the briefing
 names, in that order, and then the rest of the room. So under a tight step limit, memory decides the game.
+The places of a later briefing come first.
 """
 
 import json
@@ -16,6 +17,7 @@ from jitmem.types import Reply, Request, Usage
 _APPLIANCES = {"clean": ("sinkbasin", "bathtubbasin"), "heat": ("microwave",), "cool": ("fridge",)}
 _SHORT_NAMES = {"sinkbasin": "sink", "bathtubbasin": "bathtub", "countertop": "counter"}
 _ROOM_LISTING = re.compile(r"Looking quickly around you, you see.*")
+_LATER_BRIEFING = "New notes"
 _NO_TOKENS = Usage(calls=1)
 
 
@@ -35,7 +37,9 @@ class Searcher:
             )
         known = Knowledge()
         for line in lines[1:]:
-            if not line.startswith(">"):
+            if line.startswith(_LATER_BRIEFING):
+                briefing = f"{line}\n{briefing}"
+            elif not line.startswith(">"):
                 known.observe(line)
         if request.schema is not None:
             verdict = {"reason": "Checked by rule.", "step": None, "success": _achieved(aim, known)}

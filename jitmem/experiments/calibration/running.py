@@ -63,6 +63,11 @@ def _candidates(config: Config) -> dict[str, Mapping[str, Any]]:
     return candidates | {f"raw-k{k}": {"method": "rag", "k": k} for k in settings.k}
 
 
+def _words_briefed(row: Mapping[str, Any]) -> int:
+    later = [briefing["text"] for briefing in row.get("briefings", ()) if briefing["step"]]
+    return sum(len(text.split()) for text in (row["payload"], *later))
+
+
 def _stopped(result: Result) -> Outage:
     reason = " ".join(result.summary["errors"][:1])
     return Outage(f"Calibration stopped in {result.out}: {reason}\nThe same command resumes it.")
@@ -244,7 +249,7 @@ class Calibration:
         scored = [row for row in result.episodes if row["task_id"] not in self.spoiled]
         rows = sorted(scored, key=lambda row: str(row["task_id"]))
         scores = [row[self._config.calibrate.metric] for row in rows]
-        costs, words = [cost(row) for row in rows], [len(row["payload"].split()) for row in rows]
+        costs, words = [cost(row) for row in rows], [_words_briefed(row) for row in rows]
         return Trial(
             np.array(scores, dtype=float), np.array(costs, dtype=float), np.array(words, dtype=float)
         )

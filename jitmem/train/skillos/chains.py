@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from operator import attrgetter
 from statistics import fmean
 
@@ -22,7 +21,7 @@ from jitmem.support.aio import gather
 from jitmem.train.data import held_out, local_curator
 from jitmem.train.protocols import Completion, Tokens
 from jitmem.train.reward import Rollout, read_reply, unscored_if_spoiled
-from jitmem.types import Episode, Experience, Role, Task, Usage, Verdict
+from jitmem.types import Episode, Experience, Payload, Role, Task, Trajectory, Usage, Verdict
 
 _ASSESS = "skillos-assess.j2"
 
@@ -127,7 +126,10 @@ class Chain:
         return await asyncio.to_thread(self._prompt, self._lesson)
 
     async def _play(self, position: int) -> Lesson | None:
-        task, recall = self.tasks[position], partial(self.data.method.deliver, self.repository)
+        async def recall(so_far: Trajectory) -> Payload:
+            return await self.data.method.deliver(self.repository, so_far.task)
+
+        task = self.tasks[position]
         episode = await play_episode(
             self.data.setup.episode_setup, task, recall, seed=self.data.seed, sample=self.number
         )

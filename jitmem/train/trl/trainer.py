@@ -20,6 +20,7 @@ from jitmem.support.hashing import derive_seed
 from jitmem.support.terminal import log
 from jitmem.train import sampler, shared_prompt
 from jitmem.train.protocols import Completion, Policy, Step, Tokens
+from jitmem.train.silence import advantages_with_silence
 from jitmem.train.stopwatch import Stopwatch
 from jitmem.train.trl import reference
 from jitmem.train.trl.figures import StepFigures
@@ -46,9 +47,13 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
         stopwatch: Stopwatch,
         *,
         lagging: bool = False,
+        silence_pull: float | None = None,
         **arguments: Any,
     ) -> None:
-        """With `lagging`, a step's completions may come from older weights."""
+        """With `lagging`, a step's completions may come from older weights.
+
+        With a `silence_pull`, each group begins with a silence that was not sampled.
+        """
         args = arguments["args"]
         # TRL wants a row of data for each group of the run. Steps choose their own prompts.
         groups = args.max_steps * args.generation_batch_size // args.num_generations
@@ -69,6 +74,7 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
             reference.narrow_linear_layers(self.ref_model)
         self.remove_callback(transformers.PrinterCallback)
         self._begin_step, self._stopwatch, self._lagging = begin_step, stopwatch, lagging
+        self._silence_pull = silence_pull
         models = [model for model in (self.model, self.ref_model) if model is not None]
         self._sharing = self.args.per_device_train_batch_size > 1 and all(map(shared_prompt.enable, models))
         self._figures = StepFigures(self.accelerator)
@@ -95,6 +101,8 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
         if self._lagging:  # The ratio's denominator. The weights that wrote the briefings are gone.
             batch["old_per_token_logps"] = batch["sampling_per_token_logps"].clone()
         self._zero_tied_groups(batch["advantages"], step.rewards())
+        if self._silence_pull is not None:
+            self._weigh_silence(batch, step, self._silence_pull)
         self._leave_out_unscored(batch, step.rewards())
         advantages = self.accelerator.gather(batch["advantages"]).tolist()
         lengths = self.accelerator.gather(batch["completion_mask"].sum(1)).tolist()
@@ -109,6 +117,22 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
             group = slice(start, start + self.num_generations)
             if len(set(rewards[group]) - {None}) < 2:
                 advantages[group] = 0
+
+    @torch.no_grad()
+    def _weigh_silence(self, batch: dict[str, Any], step: Step, pull: float) -> None:
+        for start in range(0, len(step.completions), self.num_generations):
+            group, (prompt, silence, _) = slice(start, start + self.num_generations), step.completions[start]
+            ids = torch.tensor([prompt + silence], device=self.accelerator.device)
+            [logps], _, _ = self._get_per_token_logps_and_entropies(
+                self.model, ids, torch.ones_like(ids), len(silence)
+            )
+            replies = [completion.tokens for completion in step.completions[group]]
+            advantages = advantages_with_silence(
+                replies, step.rewards()[group], float(logps.sum().exp()), pull
+            )
+            batch["advantages"][group] = torch.tensor(advantages)
+            if "ref_per_token_logps" in batch:  # The estimate of the KL holds only for sampled tokens.
+                batch["ref_per_token_logps"][start, : len(silence)] = logps
 
     def _leave_out_unscored(self, batch: dict[str, Any], rewards: Sequence[float | None]) -> None:
         """An unscored row would still get KL, and still count in the loss's denominator."""

@@ -16,7 +16,6 @@ from typing import Any
 import transformers
 
 from jitmem.config import Config
-from jitmem.memory.jitmem import JitMem
 from jitmem.models.card import Card
 from jitmem.prompts import Recollection
 from jitmem.support.aio import LoopThread
@@ -30,7 +29,7 @@ from jitmem.train.recipe import hardware
 from jitmem.train.stopping import Stop, Stopped
 from jitmem.train.trl.saving import SavingTrainer
 from jitmem.train.warm_start.teacher import ask_teacher
-from jitmem.types import Message, Task, Trajectory
+from jitmem.types import Message, Trajectory
 
 Row = dict[str, list[int]]
 
@@ -57,8 +56,10 @@ def _place_in_draw(seed: int, set_name: str, trajectory: Trajectory) -> str:
     return digest(seed, set_name, "warm start", trajectory.task.key)
 
 
-def _prompt(method: JitMem, task: Task) -> tuple[Message, ...]:
-    return method.curator.prompt(task, method.index.search(task, method.k))[0]
+def _prompt(training_set: TrainingSet, trajectory: Trajectory) -> tuple[Message, ...]:
+    method, task = training_set.method(0), trajectory.task
+    start = replace(trajectory, steps=()) if training_set.setup.config.memory.show_opening else None
+    return method.curator.prompt(task, method.index.search(task, method.k), start)[0]
 
 
 def _own_trajectory(training_set: TrainingSet, trajectory: Trajectory) -> str:
@@ -70,7 +71,7 @@ def _own_trajectory(training_set: TrainingSet, trajectory: Trajectory) -> str:
 def demonstrations(training_sets: Sequence[TrainingSet], loop_thread: LoopThread, stop: Stop) -> list[Row]:
     setup, curator = training_sets[0].setup, training_sets[0].curator
     chosen = _chosen(training_sets, taught="teacher" in setup.models)
-    prompts = [_prompt(training_set.method(0), trajectory.task) for training_set, trajectory in chosen]
+    prompts = [_prompt(training_set, trajectory) for training_set, trajectory in chosen]
     if "teacher" in setup.models:
         asking = ask_teacher(setup.models["teacher"], prompts, setup.out, setup.config.train.seed)
         texts = stop.wait(loop_thread.start(asking))

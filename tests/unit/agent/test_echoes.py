@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jitmem.agent.own.results import read_work
-from jitmem.types import AgentResult, Task
+from jitmem.types import Task
 
 TASK = "Refund order 1042, paid by card"
 NOTES = (
@@ -26,7 +26,7 @@ DISGUISES = [
 
 
 def work(steps, briefing):
-    return read_work(Task("b", "", "1", TASK), AgentResult(steps, 1), briefing)
+    return read_work(Task("b", "", "1", TASK), steps, briefing)
 
 
 def chat(*texts):
