@@ -82,8 +82,8 @@ class TrainSettings(Section):
     """Play a group's identical briefings once, and give each of them that result."""
     stop_if_tied: int | None = Field(None, ge=2)
     """Play so many of a group's briefings first, and the others only if those rewards differ."""
-    silence_pull: NonNegativeFloat = 0.05
-    """With memory.abstain, how hard silence or speech is drawn back once its probability is under 5%."""
+    silence_floor: float = Field(0.2, ge=0, le=0.5)
+    """With memory.abstain, a silence that did better than its group counts as at least this likely."""
     reward: RewardSettings = Field(default_factory=RewardSettings)
     micro_batch: Annotated[PositiveInt | None, Operational] = None
     """Briefings in one pass. Unset, it is a whole group, or 1 for a model that cannot share its prompt."""

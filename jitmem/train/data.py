@@ -52,6 +52,8 @@ class TrainingSet:
         self.name, self.weight, self.setup, self.reward = name, weight, setup, reward
         self._settings = setup.config.train
         self.curator = local_curator(setup)
+        self.world = 0 if setup.config.memory.show_opening else None
+        """Where the curator is shown an opening, every episode of the task must meet that same one."""
         bank_setting = f"train.mix.{name}.bank" if name else "train.bank"
         if setup.pool is None:
             raise InputError(f"Set {bank_setting} to the bank.db that `jitmem collect` wrote.")
@@ -101,8 +103,9 @@ class TrainingSet:
         if task.description is not None and not self.setup.config.memory.show_opening:
             return Opening()
         setup, seed = self.setup, self._settings.seed
+        world = () if self.world is None else (self.world,)
         opened = setup.benchmark.open(
-            task, seed=derive_seed(seed, task.key), models=setup.episode_setup.models
+            task, seed=derive_seed(seed, task.key, *world), models=setup.episode_setup.models
         )
         with counted(seed, task.key, "opening") as usage:
             try:

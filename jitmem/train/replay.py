@@ -89,8 +89,10 @@ class TrainingEpisode:
         models = {role: tape(role, model) for role, model in setup.models.items()}
         return replace(setup, executor=executor, models=models)
 
-    async def play(self, task: Task, opening: Observation | None, *, seed: int, sample: int) -> Episode:
-        world = self._start.world if self._start else sample
+    async def play(
+        self, task: Task, opening: Observation | None, *, seed: int, sample: int, world: int
+    ) -> Episode:
+        world = self._start.world if self._start else world
 
         async def recall(so_far: Trajectory) -> Payload | None:
             number, self._asked = self._asked, self._asked + 1

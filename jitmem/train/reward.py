@@ -145,10 +145,13 @@ async def _play(sample: Sample) -> Rollout:
         number: TrainingEpisode(setup.episode_setup, briefing, example.start, halts=sample.halts)
         for number in sample.numbers
     }
-    seed, opening = setup.config.train.seed, example.opening.observation
+    seed, opening, world = setup.config.train.seed, example.opening.observation, example.training_set.world
     with executor_counted_as(executor_key(set_name)):
         played = await gather(
-            episode.play(example.task, opening, seed=seed, sample=number) for number, episode in plays.items()
+            episode.play(
+                example.task, opening, seed=seed, sample=number, world=number if world is None else world
+            )
+            for number, episode in plays.items()
         )
     episodes = [unscored_if_spoiled(episode) for episode in played]
     spent = by_executor(add_usage(*(episode.usage for episode in episodes)), set_name)

@@ -253,7 +253,7 @@ class Training:
                 partial(self._method.steps.step, context),
                 context.stopwatch,
                 lagging=self._settings.lag > 0,
-                silence_pull=self._settings.silence_pull if self._config.memory.abstain else None,
+                silence_floor=self._settings.silence_floor if self._config.memory.abstain else None,
                 model=start.source,
                 args=self._arguments,
                 processing_class=start.tokenizer(),

@@ -3,6 +3,9 @@
 The first reply of a group is not sampled: it is silence. Counted like the others, it would be favoured by how
 often we force it. So it is weighted by the probability that the curator gives it, and any sampled copy of it
 is left out. In expectation, that is the gradient that GRPO would get from the sampled replies alone.
+
+That gradient vanishes for a choice that is hardly ever made. So where silence did better, `train.silence_floor`
+weighs a rare one as if it were that likely, and stops a nearly certain one from crowding out all speech.
 """
 
 from collections.abc import Sequence
@@ -12,10 +15,6 @@ from jitmem.errors import InputError
 from jitmem.memory.silence import SILENCE
 from jitmem.models.local.model import LocalModel
 from jitmem.train.protocols import Completion, Policy, Tokens
-
-_RARE = 0.05
-"""Below this probability of silence, or of speech, `train.silence_pull` draws it up again."""
-_LEAST_PROBABILITY = 1e-3
 
 
 def silence_tokens(curator: LocalModel, prompt: Tokens) -> Tokens:
@@ -42,7 +41,7 @@ def write_with_silence(
 
 
 def advantages_with_silence(
-    replies: Sequence[Tokens], rewards: Sequence[float | None], probability: float, pull: float
+    replies: Sequence[Tokens], rewards: Sequence[float | None], probability: float, floor: float
 ) -> list[float]:
     """For one group. `probability` is the curator's, of the silence that comes first."""
     silence, sampled = rewards[0], [reward for reward in rewards[1:] if reward is not None]
@@ -52,13 +51,11 @@ def advantages_with_silence(
     advantages = [0.0 if reward is None else reward - mean for reward in rewards]
     if silence is None:  # It ended in an error, so the sampled copies have to speak for it.
         return advantages
+    if silence > mean:
+        if probability > 1 - floor / 2:
+            return [0.0] * len(rewards)
+        probability = max(probability, floor)
     # A mean that includes each reply's own reward shrinks the gradient to that of one reply fewer.
-    weight = (len(sampled) - 1) * (probability * (silence - mean) + pull * _away_from_certainty(probability))
+    weight = (len(sampled) - 1) * probability
     others = zip(replies[1:], advantages[1:], strict=True)
-    return [weight, *(0.0 if reply == replies[0] else advantage for reply, advantage in others)]
-
-
-def _away_from_certainty(silence: float) -> float:
-    """A choice that is never made gets no gradient. This one draws it back, through silence's row."""
-    speech = max(1 - silence, _LEAST_PROBABILITY)
-    return max(1 - silence / _RARE, 0) - max(1 - speech / _RARE, 0) * silence / speech
+    return [weight * advantages[0], *(0.0 if reply == replies[0] else own for reply, own in others)]

@@ -64,8 +64,8 @@ class Doors:
 
     @asynccontextmanager
     async def open(self, task, *, seed=0, models=None, opening=None):
-        key = key_of(task.id, seed) if self.sign_at else key_of(task.id)
-        sign = key if self.truthful else key_of("sign", task.id, seed if self.sign_at else 0)
+        key = key_of(task.id) if self.sign_at is None else key_of(task.id, seed)
+        sign = key if self.truthful else key_of("sign", task.id, seed)
         yield _Door(None if task.kind == "ajar" else key, sign, self.sign_at)
 
 
@@ -92,14 +92,14 @@ class _Door:
 
 @dataclass
 class Porter:
-    """A scripted executor. It knocks so many times, and then uses the last key that its notes name."""
+    """A scripted executor. It knocks so many times, and then tries its notes' last key, or pushes."""
 
     knocks: int = 0
 
     async def complete(self, request):
         notes, _, rest = request.messages[-1].content.partition("This is step ")
         named = re.findall("red|blue", notes)
-        action = f"use {named[-1]}" if named else "push"
+        action = f"use {named[-1] if named else 'a pin'}" if "Notes" in notes else "push"
         if int(rest.split()[0]) <= self.knocks:
             action = "knock"
         return Reply(f"<action>{action}</action>", usage=Usage(1, 10, 1, 0))
@@ -125,7 +125,7 @@ def make_pool(path, split, decoys=None):
 
 
 def make_curator(folder):
-    """A tiny model that, like a real one, always says something: mostly the key of the first memory."""
+    """A tiny model that knows the words for silence, but never begins them. It mostly names its memory's key."""
     import torch
     import transformers
 
@@ -133,16 +133,14 @@ def make_curator(folder):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     tokenizer, draws = transformers.AutoTokenizer.from_pretrained(folder), random.Random(0)
     optimiser = torch.optim.Adam(model.parameters(), 5e-3)
-    for step in range(150):
+    for step in range(120):
         texts = []
         for _ in range(32):
-            key, kind, verb = (
-                draws.choice(KEYS),
-                draws.choice(["locked", "ajar"]),
-                draws.choice(["use", "try"]),
-            )
-            added = ["", "No briefing ?", f"sign {draws.choice(KEYS)}"][step % 3]
-            said = key if draws.random() < 0.6 else draws.choice(KEYS)
+            key, other, sign = draws.choices(KEYS, k=3)
+            kind, verb = draws.choice(["locked", "ajar"]), draws.choice(["use", "try"])
+            added = ["", "No briefing ?", f"sign {sign}"][step % 3]
+            said = key if draws.random() < 0.6 else other
+            said = "No briefing" if step % 4 == 0 else said
             texts.append(f"user {kind} door x : {verb} {key} {added} <end> assistant {said} <end>")
         ids = tokenizer(texts, return_tensors="pt")["input_ids"]
         logits = model(ids).logits[:, -3:-1]

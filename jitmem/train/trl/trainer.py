@@ -47,12 +47,12 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
         stopwatch: Stopwatch,
         *,
         lagging: bool = False,
-        silence_pull: float | None = None,
+        silence_floor: float | None = None,
         **arguments: Any,
     ) -> None:
         """With `lagging`, a step's completions may come from older weights.
 
-        With a `silence_pull`, each group begins with a silence that was not sampled.
+        With a `silence_floor`, each group begins with a silence that was not sampled.
         """
         args = arguments["args"]
         # TRL wants a row of data for each group of the run. Steps choose their own prompts.
@@ -74,7 +74,7 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
             reference.narrow_linear_layers(self.ref_model)
         self.remove_callback(transformers.PrinterCallback)
         self._begin_step, self._stopwatch, self._lagging = begin_step, stopwatch, lagging
-        self._silence_pull = silence_pull
+        self._silence_floor = silence_floor
         models = [model for model in (self.model, self.ref_model) if model is not None]
         self._sharing = self.args.per_device_train_batch_size > 1 and all(map(shared_prompt.enable, models))
         self._figures = StepFigures(self.accelerator)
@@ -101,8 +101,8 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
         if self._lagging:  # The ratio's denominator. The weights that wrote the briefings are gone.
             batch["old_per_token_logps"] = batch["sampling_per_token_logps"].clone()
         self._zero_tied_groups(batch["advantages"], step.rewards())
-        if self._silence_pull is not None:
-            self._weigh_silence(batch, step, self._silence_pull)
+        if self._silence_floor is not None:
+            self._weigh_silence(batch, step, self._silence_floor)
         self._leave_out_unscored(batch, step.rewards())
         advantages = self.accelerator.gather(batch["advantages"]).tolist()
         lengths = self.accelerator.gather(batch["completion_mask"].sum(1)).tolist()
@@ -119,7 +119,7 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
                 advantages[group] = 0
 
     @torch.no_grad()
-    def _weigh_silence(self, batch: dict[str, Any], step: Step, pull: float) -> None:
+    def _weigh_silence(self, batch: dict[str, Any], step: Step, floor: float) -> None:
         for start in range(0, len(step.completions), self.num_generations):
             group, (prompt, silence, _) = slice(start, start + self.num_generations), step.completions[start]
             ids = torch.tensor([prompt + silence], device=self.accelerator.device)
@@ -128,7 +128,7 @@ class CuratorTrainer(SavingTrainer, RepeatingTrainer):
             )
             replies = [completion.tokens for completion in step.completions[group]]
             advantages = advantages_with_silence(
-                replies, step.rewards()[group], float(logps.sum().exp()), pull
+                replies, step.rewards()[group], float(logps.sum().exp()), floor
             )
             batch["advantages"][group] = torch.tensor(advantages)
             if "ref_per_token_logps" in batch:  # The estimate of the KL holds only for sampled tokens.
