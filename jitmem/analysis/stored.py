@@ -29,7 +29,7 @@ TaskKey = tuple[str, str, str]
 
 _DEEPEST = 4
 _NEEDED = ("task_id", "seed", "score", "success", "steps")
-_BULKY = ("opening", "payload")
+_BULKY = ("opening", "payload", "briefings")
 
 
 def _nothing_fitted(summary: Mapping[str, Any]) -> bool:
@@ -150,7 +150,8 @@ class StoredRun:
     def replies(self) -> Shares:
         """For an older run, or one that is under way, what its rows tell. The rest is unknown."""
         if shares := self.summary.get("replies"):
-            return dict(shares)
+            # Those of the parts beyond the paper are 0 in a run from before them.
+            return {**count_shares([], usage=None), **shares}
         episodes = ((row["score"], EpisodeReplies.from_row(row)) for row in self.episodes())
         played = [replies for score, replies in episodes if score is not None or replies.spoiled]
         return count_shares(played, usage=None)

@@ -9,7 +9,8 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import fmean
 
-from jitmem.agent.episode import play_episode
+from jitmem.agent.episode import Recall, play_episode
+from jitmem.agent.recalling import recall_from
 from jitmem.config import Config
 from jitmem.config.settings import AgentSettings
 from jitmem.costs.amounts import Range, TokenRange, Tokens
@@ -183,11 +184,23 @@ class Rehearsals:
             try:
                 await learn_pool(method, experiences, batch_size=len(experiences))
                 learning = stage.take(len(experiences))
-                briefings = [await method.recall(task) for task in tasks[:_TASKS_RECALLED]]
+                recall = recall_from(method, subject.config.memory)
+                rebriefs = 0 if assumed is LOW else subject.config.memory.rebriefs
+                briefings = [
+                    await _all_briefings(recall, replace(played[0], task=task), rebriefs)
+                    for task in tasks[:_TASKS_RECALLED]
+                ]
             finally:
                 close(method)
-        length = fmean(count_tokens(briefing.text) for briefing in briefings) * assumed.prompt_scale
+        length = fmean(map(count_tokens, briefings)) * assumed.prompt_scale
         return stage.take(len(briefings)), length, learning
+
+
+async def _all_briefings(recall: Recall, episode: Trajectory, rebriefs: int) -> str:
+    """At the high end, memory is asked again as often as it may be, each time with a whole episode."""
+    points = [replace(episode, steps=()), *[episode] * rebriefs]
+    briefings = [await recall(so_far) for so_far in points]
+    return "".join(briefing.text for briefing in briefings if briefing)
 
 
 def _to_learn(config: Config, real: Sequence[Experience], played: Sequence[Trajectory]) -> list[Experience]:

@@ -15,6 +15,7 @@ from jitmem.train.data import TrainingSet, open_training_sets
 from jitmem.train.protocols import Policy, Steps, TrainableMethod
 from jitmem.train.reward import Rollout
 from jitmem.train.reward_terms import RewardRule
+from jitmem.train.silence import check_room_for_silence
 from jitmem.train.skillos.training import TrainableSkillOS
 from jitmem.train.validation import validate
 
@@ -31,6 +32,8 @@ class TrainableJitMem:
         self.setups: Mapping[str, Setup] = {training_set.name: training_set.setup for training_set in sets}
         self.curator = sets[0].curator
         self.prompt_tokens = max(training_set.method(0).curator.limit.tokens for training_set in sets)
+        if setup.config.memory.abstain:
+            check_room_for_silence(self.curator)
         self._batches = Batches(sets, settings)
         self.steps: Steps = self._batches
 

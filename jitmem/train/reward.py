@@ -9,6 +9,7 @@ from math import fsum
 
 from jitmem.config.keys import without_environment_keys
 from jitmem.errors import InputError, Outage
+from jitmem.memory.silence import SILENCE
 from jitmem.models.counting import add_usage
 from jitmem.models.local.model import LocalModel
 from jitmem.runs.results import mean
@@ -163,7 +164,8 @@ def unplayed(sample: Sample) -> Rollout:
     """The briefing, and what it cost to write."""
     example, set_name = sample.example, sample.example.training_set.name
     text, sampling = read_reply(example.training_set.curator, example.prompt, sample.tokens)
-    briefing = example.training_set.method(example.step).curator.read(Payload(text))
+    reply = Payload(SILENCE if sample.is_forced else text)
+    briefing = example.training_set.method(example.step).curator.read(reply)
     return Rollout(
         set_name=set_name,
         task=replace(example.opening.describe(example.task), data={}),

@@ -4,8 +4,8 @@ The first reply of a group is not sampled: it is silence. Counted like the other
 often we force it. So it is weighted by the probability that the curator gives it, and any sampled copy of it
 is left out. In expectation, that is the gradient that GRPO would get from the sampled replies alone.
 
-That gradient vanishes for a choice that is hardly ever made. So where silence did better, `train.silence_floor`
-weighs a rare one as if it were that likely, and stops a nearly certain one from crowding out all speech.
+That gradient vanishes for a choice that is hardly ever made. So where silence did better, a rare one is
+weighed as if it were as likely as `train.silence_floor`, and a nearly certain one is pushed no further.
 """
 
 from collections.abc import Sequence
@@ -21,10 +21,13 @@ def silence_tokens(curator: LocalModel, prompt: Tokens) -> Tokens:
     """As the curator would write them after this prompt, with the end of its turn."""
     tokenizer = curator.engine.tokenizer
     continues_a_line = not tokenizer.decode(prompt[-1:])[-1:].isspace()
-    tokens = [*curator.encode_text(" " * continues_a_line + SILENCE), tokenizer.eos_token_id]
-    if len(tokens) > curator.output_limit:
-        raise InputError(f"Abstaining takes {len(tokens)} tokens. Raise curator.max_tokens.")
-    return tokens
+    return [*curator.encode_text(" " * continues_a_line + SILENCE), tokenizer.eos_token_id]
+
+
+def check_room_for_silence(curator: LocalModel) -> None:
+    needed = 1 + max(len(curator.encode_text(text)) for text in (SILENCE, f" {SILENCE}"))
+    if needed > curator.output_limit:
+        raise InputError(f"Abstaining takes {needed} tokens. Raise curator.max_tokens.")
 
 
 def write_with_silence(

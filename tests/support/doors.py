@@ -125,7 +125,10 @@ def make_pool(path, split, decoys=None):
 
 
 def make_curator(folder):
-    """A tiny model that knows the words for silence, but never begins them. It mostly names its memory's key."""
+    """A tiny model that, like a real one, has read all of its prompt, and has habits that GRPO must change.
+
+    It mostly names its memory's key, and less often a sign's. It can finish silence, but never begins it.
+    """
     import torch
     import transformers
 
@@ -133,13 +136,14 @@ def make_curator(folder):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     tokenizer, draws = transformers.AutoTokenizer.from_pretrained(folder), random.Random(0)
     optimiser = torch.optim.Adam(model.parameters(), 5e-3)
-    for step in range(120):
+    for step in range(180):
         texts = []
         for _ in range(32):
             key, other, sign = draws.choices(KEYS, k=3)
             kind, verb = draws.choice(["locked", "ajar"]), draws.choice(["use", "try"])
             added = ["", "No briefing ?", f"sign {sign}"][step % 3]
-            said = key if draws.random() < 0.6 else other
+            said = draws.choices([key, sign if "sign" in added else key, other], [6, 3, 1])[0]
+            said = "ajar" if kind == "ajar" and draws.random() < 0.5 else said
             said = "No briefing" if step % 4 == 0 else said
             texts.append(f"user {kind} door x : {verb} {key} {added} <end> assistant {said} <end>")
         ids = tokenizer(texts, return_tensors="pt")["input_ids"]

@@ -79,3 +79,12 @@ def test_without_the_sync_the_gap_shows_and_warns(settings, kind):
     assert gaps()[0] < ROUNDING
     assert gaps()[-1] > 3 * ROUNDING
     assert warned()
+
+
+def test_a_forced_silence_and_later_briefings_train_beside_vllms_samples(settings):
+    parts = ["memory={abstain: true, rebriefs: 1}", "curator.max_tokens=4", "train.validation_tasks=5"]
+    train_apart(ONE_RANK, *settings, *parts)
+    assert_in_step_with_a_policy_that_moved()
+    assert steps("out")[-1]["silence"]["briefings"] > 0
+    assert steps("out")[-1]["later"]["briefings"] > 0
+    assert steps("out", "validation")[-1]["replies"]["briefed_again"]["count"] > 0

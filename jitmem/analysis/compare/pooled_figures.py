@@ -11,7 +11,7 @@ from jitmem.runs.replies import Shares
 
 Figures = Mapping[str, Any]
 
-_SHARES = ("refused", "empty_briefings", "no_action", "rescued")
+_SHARES = ("refused", "empty_briefings", "no_action", "rescued", "abstained", "briefed_again")
 
 
 def pooled_figures(pool: PooledRuns) -> dict[str, Any]:

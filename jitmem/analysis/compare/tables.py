@@ -18,6 +18,7 @@ _SHARES = {
     "no_action": "no usable action",
     "rescued": "rescued by lenient reading",
 }
+_OPTIONAL_SHARES = {"abstained": "abstained", "briefed_again": "briefed again"}
 _RESULTS = {"success": "success %", "score": "score", "steps": "steps"}
 _TOKENS = {"input_tokens": "executor tokens in", "output_tokens": "executor tokens out"}
 
@@ -143,11 +144,16 @@ def _paired(rows: Sequence[Row]) -> Table:
 
 
 def _replies(rows: Sequence[Row]) -> Table:
+    headers = dict(_SHARES)
+    for name, header in _OPTIONAL_SHARES.items():
+        if any(row["replies"][name]["count"] for row in rows):
+            headers[name] = header
+
     def cells_of(row: Row) -> Cells:
         shares = row["replies"]
         return {
             header: TableCell(share_text(shares[name]), {"outcome": name} if shares[name]["count"] else None)
-            for name, header in _SHARES.items()
+            for name, header in headers.items()
         }
 
     return _table("Replies that can explain a score", rows, cells_of)

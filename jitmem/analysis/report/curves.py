@@ -38,6 +38,13 @@ class TrainingLog:
                 points.append(Point(row["step"], value * scale))
         return points
 
+    def share(self, kind: str, name: str) -> list[Point]:
+        """One of those under `replies`, as a percentage. There is no curve if it is always 0."""
+        rows = [row for row in self._rows if row["kind"] == kind]
+        shares = [(row["step"], row.get("replies", {}).get(name, {}).get("share")) for row in rows]
+        points = [Point(step, 100 * share) for step, share in shares if share is not None]
+        return points if any(point.y for point in points) else []
+
     def names(self, within: str) -> list[str]:
         return list(dict.fromkeys(name for row in self._rows for name in row.get(within) or ()))
 
@@ -65,6 +72,14 @@ def _with_validation(log: TrainingLog, name: str, within: str = "") -> list[Seri
     return [line for line in series if line.points]
 
 
+def _of_share(log: TrainingLog, name: str) -> list[Series]:
+    series = [
+        _line("each step", _TRAINING, log.share("step", name)),
+        _line("validation", _VALIDATION, log.share("validation", name)),
+    ]
+    return [line for line in series if line.points]
+
+
 def _charts(log: TrainingLog) -> Iterator[Chart]:
     yield curves("Reward", _with_validation(log, "reward"), "reward")
     if any(log.curve(kind, "reward") != log.curve(kind, "score") for kind in ("step", "validation")):
@@ -75,6 +90,10 @@ def _charts(log: TrainingLog) -> Iterator[Chart]:
     ]
     yield curves("Terms of the reward", terms, "mean at each step")
     yield curves("Briefing length", _with_validation(log, "payload_tokens"), "tokens")
+    yield curves("Abstentions", _of_share(log, "abstained"), "% of sampled briefings")
+    yield curves("Briefed again", _of_share(log, "briefed_again"), "% of held-out episodes")
+    if later := log.curve("step", "reward", "later"):
+        yield curves("Reward of later briefings", [_line("", _TRAINING, later)], "reward")
     tied = _line("", _TRAINING, log.curve("step", "tied_groups", scale=100))
     yield curves("Tied groups", [tied], "% of groups", "A group whose rewards are all equal teaches nothing.")
     yield curves(

@@ -57,7 +57,19 @@ class Episodes:
         names = ("payload", "opening", "steps", "stop_reason", "verdict", "cuts", "usage", "error", "metrics")
         refused = EpisodeReplies.from_row(row).refused or ()
         retrieved = self._memories.retrieved([bank], row.get("retrieved") or (), row.get("sources") or ())
-        return {name: row.get(name) for name in names} | {"retrieved": retrieved, "refused": refused}
+        detail = {name: row.get(name) for name in names} | {"retrieved": retrieved, "refused": refused}
+        briefings = row.get("briefings") or ()
+        if any(briefing["abstained"] and not briefing["step"] for briefing in briefings):
+            detail["abstained"] = True
+        if later := [briefing for briefing in briefings if briefing["step"]]:
+            detail["later"] = [self._later_briefing(briefing, bank) for briefing in later]
+        return detail
+
+    def _later_briefing(self, briefing: Mapping[str, Any], bank: Bank | None) -> dict[str, Any]:
+        retrieved = self._memories.retrieved([bank], briefing["retrieved"], briefing["sources"])
+        return {name: briefing[name] for name in ("step", "text", "abstained", "cuts")} | {
+            "retrieved": retrieved
+        }
 
     def data(self) -> dict[str, Any]:
         return {"runs": self._runs, "tasks": list(self._wordings), "episodes": self._index}
@@ -72,6 +84,8 @@ def _marks(replies: EpisodeReplies) -> list[str]:
         "refused": replies.refused,
         "spoiled": replies.spoiled,
         "empty_briefings": replies.briefing == "empty",
+        "abstained": "abstained" in (replies.briefing, *replies.later),
+        "briefed_again": replies.later,
         "no_action": replies.no_action,
         "rescued": replies.rescued,
     }

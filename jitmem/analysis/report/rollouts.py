@@ -7,7 +7,7 @@ text of the best and the worst. If that is still too much, it keeps evenly space
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from operator import attrgetter
 from typing import Any
 
@@ -57,6 +57,7 @@ def _episode(episode: KeptEpisode) -> dict[str, Any]:
         "stop_reason": episode.stop_reason,
         "error": episode.error,
         "briefing": episode.briefing,
+        "later": [asdict(briefing) for briefing in episode.briefings if briefing.step],
     }
 
 
@@ -69,6 +70,9 @@ def _figures(rollout: KeptRollout) -> dict[str, Any]:
         "tokens": rollout.payload_tokens,
         "played": bool(rollout.episodes),
         "shared": rollout.shared,
+        "abstained": rollout.abstained,
+        "forced": rollout.forced,
+        "given_at": rollout.given_at,
     }
 
 

@@ -15,6 +15,7 @@ from jitmem.support.hashing import digest
 from jitmem.types import Experience, Task
 
 _STEP = 0.3
+_FEWEST_CANDIDATES = 5
 _MEAN, _COUNT = "mean reward", "rewards"
 _LEAST_STEP_OF_THE_MEAN = 0.02
 _RECALLED = "recalled"
@@ -44,7 +45,7 @@ class ValuedIndex(Index):
         self._values: MutableMapping[str, float] | None = None
 
     def search(self, task: Task, k: int) -> list[Record]:
-        shortlist, values = self.matches(task, 2 * k), self._current_values()
+        shortlist, values = self.matches(task, max(2 * k, _FEWEST_CANDIDATES)), self._current_values()
         closeness = np.array([match.score for match in shortlist])
         worth = np.array([values.get(_key(match.record), 0.0) for match in shortlist])
         return best_first(shortlist, standardised(closeness) + standardised(worth), k)

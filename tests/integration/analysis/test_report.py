@@ -442,3 +442,24 @@ def test_a_briefing_that_was_not_played_is_no_error_and_a_shared_one_is_no_secon
     expect(labels).to_have_text(["played", "played", "shared", "not played"])
     choose(page, groups="unscored")
     expect(groups).to_contain_text("No group")
+
+
+def test_abstentions_and_later_briefings_are_counted_filtered_and_shown_as_text(
+    open_report, settings, server
+):
+    def curator(body):
+        if role_of(body) == "curator":
+            return completion(HOSTILE if "seems stuck" in prompt_of(body) else "No briefing")
+        return None
+
+    server.script = curator
+    result = evaluate(
+        *settings, "memory={abstain: true, rebriefs: 1, labels: verifier}", "seeds=0", "out=out"
+    )
+    page = open_report("out")
+    again = [row for row in result.episodes if len(row["briefings"]) == 2]
+    page.locator("a[href*='outcome=briefed_again']").click()
+    expect(drawn(page).locator("#episodes tbody tr")).to_have_count(len(again))
+    article = page.locator("#episodes article").first
+    expect(article).to_contain_text("The curator abstained.")
+    expect(article.locator(".steps .briefing")).to_have_text(HOSTILE)

@@ -16,7 +16,11 @@ async function episodeArticle(episode, key) {
   const usage = Object.entries(detail.usage ?? {}).map(
     ([role, used]) => `${role} ${used.input_tokens ?? "unknown"} in, ${used.output_tokens ?? "unknown"} out`,
   );
-  const wasBriefed = detail.payload || episode.marks.includes("empty_briefings");
+  const wasBriefed = detail.payload || detail.abstained || episode.marks.includes("empty_briefings");
+  const laterSources = (detail.later ?? []).map(async (briefing) => {
+    const name = `${key}.later${briefing.step}`;
+    return fold(name, "soft", `Sources of the briefing after step ${briefing.step}`, await sourcesView(briefing, name));
+  });
   return make(
     "article",
     "",
@@ -27,7 +31,8 @@ async function episodeArticle(episode, key) {
     detail.refused.map((role) => make("p", "bad", `A call of the ${role} was refused.`)),
     await sourcesView(detail, key),
     make("h4", "", "Briefing"),
-    wasBriefed ? briefingView(detail.payload) : make("p", "soft", "None."),
+    wasBriefed ? briefingView(detail.payload, detail.abstained) : make("p", "soft", "None."),
+    await Promise.all(laterSources),
     make("h4", "", "Verdict"),
     make("p", "text verdict", verdictText(detail.verdict)),
     episode.judged === !episode.truth && make("p", "bad", "The verifier disagrees."),

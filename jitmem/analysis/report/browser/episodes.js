@@ -38,6 +38,8 @@ const OUTCOMES = new Map(
     ["differs", "solved by only one of the two", (episode, twin) => onlyHere(episode, twin) || onlyThere(episode, twin)],
     ["refused", "had a call refused", marked("refused")],
     ["empty_briefings", "got an empty briefing", marked("empty_briefings")],
+    ["abstained", "had the curator abstain", marked("abstained")],
+    ["briefed_again", "was briefed again", marked("briefed_again")],
     ["no_action", "had a reply with no usable action", marked("no_action")],
     ["rescued", "had an action read leniently", marked("rescued")],
     ["disagreed", "judge disagreed with the verifier", (episode) => episode.judged === !episode.truth],
@@ -67,7 +69,7 @@ async function textsOf(run) {
     const detail = chunk.details[episode.number % data.chunk];
     texts.set(episode.number, {
       task: searchable(episode.id, episode.text),
-      briefing: searchable(detail.payload),
+      briefing: searchable(detail.payload, laterTexts(detail)),
       steps: searchable(stepTexts(detail)),
       rest: searchable(detail.verdict?.reason, detail.error),
     });

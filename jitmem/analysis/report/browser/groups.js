@@ -29,6 +29,11 @@ function episodesLabel({ played, shared }) {
   return shared ? "shared" : "played";
 }
 
+function replyLabel({ abstained, forced }) {
+  if (forced) return "forced silence";
+  return abstained ? "silence" : "briefing";
+}
+
 // The figures of all a group's briefings, from the best to the worst.
 function groupTable({ briefings }) {
   const isSpared = briefings.some((briefing) => briefing.shared || !briefing.played);
@@ -40,6 +45,7 @@ function groupTable({ briefings }) {
     terms.map((name) => line(`term: ${name}`, (briefing) => rounded(new Map(Object.entries(briefing.terms)).get(name)))),
     line("advantage", (briefing) => signed(briefing.advantage)),
     line("tokens", (briefing) => briefing.tokens),
+    briefings.some((briefing) => briefing.abstained) && line("reply", replyLabel),
     isSpared && line("episodes", episodesLabel),
   ];
   return [make("h4", "", "All its briefings, the best first"), make("div", "scroll", make("table", "group", lines))];

@@ -12,7 +12,7 @@ function taskHeading(task) {
 }
 
 // In these views, `key` starts the names of their folds.
-function transcript({ opening, steps }, key) {
+function transcript({ opening, steps, later = [] }, key) {
   const items = steps.map((step, index) =>
     make(
       "li",
@@ -20,6 +20,9 @@ function transcript({ opening, steps }, key) {
       step.reasoning && fold(`${key}.${index + 1}`, "soft", "reasoning", make("div", "text", step.reasoning)),
       make("div", "text action", step.action),
       make("div", "text", step.observation),
+      later
+        .filter((briefing) => briefing.step === index + 1)
+        .map(({ text, abstained }) => [make("p", "soft", "Briefed again:"), briefingView(text, abstained)]),
     ),
   );
   return [make("div", "text", opening), make("ol", "steps", items)];
@@ -47,7 +50,8 @@ async function sourcesView({ retrieved, cuts }, key) {
   ];
 }
 
-function briefingView(text) {
+function briefingView(text, abstained) {
+  if (abstained) return make("p", "soft", "The curator abstained.");
   return text ? make("div", "text briefing", text) : make("p", "bad", "The curator was asked, and gave nothing.");
 }
 
@@ -86,7 +90,9 @@ async function rolloutArticle(title, rollout, key) {
     figuresView(figures),
     terms.length > 0 && make("p", "soft terms", `Terms: ${terms.join(" · ")}`),
     rollout.error && make("p", rollout.played ? "text bad" : "text soft", rollout.error),
-    briefingView(rollout.briefing),
+    rollout.given_at > 0 && make("p", "soft", `A later briefing, after ${counted(rollout.given_at, "step")}.`),
+    briefingView(rollout.briefing, rollout.abstained),
+    rollout.forced && make("p", "soft", "Every group tries silence once. This one was not sampled."),
     await sourcesView(rollout, key),
     make("h4", "", rollout.episodes.length === 1 ? "Episode" : "Episodes"),
     rollout.shared && make("p", "soft", "Shared with an identical briefing of its group, and played only once."),
@@ -101,8 +107,10 @@ function stepTexts({ opening, steps }) {
   return [opening, steps.map((step) => [step.reasoning, step.action, step.observation])];
 }
 
+const laterTexts = ({ later = [] }) => later.map((briefing) => briefing.text);
+
 function rolloutTexts(rollout) {
-  return [rollout.briefing, rollout.episodes.map((episode) => [episode.briefing, stepTexts(episode)])];
+  return [rollout.briefing, rollout.episodes.map((episode) => [episode.briefing, laterTexts(episode), stepTexts(episode)])];
 }
 
 // Marks the sought words wherever they stand in these elements.
