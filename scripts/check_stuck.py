@@ -1,6 +1,6 @@
 """How often the rule behind memory.rebriefs fires in the won and the lost episodes of a bank.
 
-jitmem bank import logs.db LOGS
+jitmem bank import LOGS --bank logs.db
 python scripts/check_stuck.py logs.db
 """
 
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("bank", type=Path)
     parser.add_argument("--stuck-after", type=int, nargs="+", default=[3, 5])
     arguments = parser.parse_args()
-    records = list(Bank(arguments.bank))
+    records = list(Bank(arguments.bank, writable=False))
     for stuck_after in arguments.stuck_after:
         for name, success in (("won", True), ("lost", False)):
             trajectories = [record.trajectory for record in records if record.success is success]

@@ -16,6 +16,7 @@ from tests.support.benchmarks import a_step_is_trained, every_method_runs
 from tests.support.helpers import ROOT, cli, evaluate
 from tests.support.server import completion, prompt_of, role_of
 from tests.support.tau2_players import MARKER, Scripted, agent, customer, needs_tau2, play
+from tests.support.training import train
 
 pytestmark = needs_tau2
 
@@ -187,3 +188,19 @@ def test_every_method_and_a_training_step_run(gold, server, curator):
     assert step["usage"]["user"]["calls"] == len(to_user)
     assert sum(len(body["messages"]) == 2 for body in to_user) == 2, "a group shares one opening"
     assert not any(MARKER in prompt_of(body) for body in server.of("writer"))
+
+
+@pytest.mark.slow
+def test_a_later_briefing_is_trained_by_a_replay_that_calls_neither_agent_nor_customer(gold, server, curator):
+    small = [*gold, "env.options.domain=telecom", "env.limit=4"]
+    assert cli("collect", *small, "out=pool").exit_code == 0
+    own = [setting for setting in small if not setting.startswith("curator.")]
+    recipe = "train={bank: pool, steps: 3, tasks_per_step: 2, group_size: 2, validation_tasks: 0}"
+    model = f"curator={{model: 'hf:{curator}', max_tokens: 3, device: cpu}}"
+    assert train(*own, recipe, model, "memory={rebriefs: 1, stuck_after: 1}", "out=out").complete
+    later = [row for row in jitmem.read_rollouts("out") if row.given_at]
+    assert later
+    for row in later:
+        [episode] = row.episodes
+        assert episode.outcome.score == 1
+        assert episode.usage["executor"].calls == len(episode.trajectory.steps) - row.given_at

@@ -340,6 +340,6 @@ def test_calibrate_and_a_dry_run_count_the_later_briefings(settings, server, poo
     def most_dollars(rebriefs):
         priced = [f"memory.rebriefs={rebriefs}", "curator.prices={input: 1000, output: 0}"]
         output = cli("eval", *again, *priced, "--dry-run").output
-        return float(re.search(r"what is left: .* to \$([\d,.]*\d)", output)[1].replace(",", ""))
+        return float(re.search(r"what is left .* to \$([\d,.]*\d)", output)[1].replace(",", ""))
 
     assert most_dollars(2) > 3 * most_dollars(0)
