@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from jitmem.config import MemorySettings
+from jitmem.config.marks import CarriedByCurator, marked
 from jitmem.experiments.scheduler import Job
 
 
@@ -54,6 +56,11 @@ def untrained(cell: Cell) -> Job:
         return cell.job
     config, start = cell.job.config.model_copy(deep=True), cell.training.job.config
     config.curator.model = start.curator.model
-    if "method" in start.memory.model_fields_set - config.memory.model_fields_set:
-        config.memory.method = start.memory.method
+    # As its card will, apart from the retriever: the user's own is not carried, and ours is not yet learnt.
+    carried = set(marked(MemorySettings, CarriedByCurator)) - {"retriever"} - config.memory.model_fields_set
+    config.memory = config.memory.model_copy(
+        update=start.memory.model_dump(include=carried, exclude_unset=True)
+    )
+    if config.memory.retriever == "learned":
+        config.memory.retriever = config.memory.shortlist_by
     return replace(cell.job, config=config)

@@ -59,7 +59,7 @@ class Group:
         with naming(f"{self._name}/{variant.name}"):
             values = self._with(self._base, inherited.layers)
             model = str(flatten(values).get("curator.model"))
-            if not model.startswith(TRAINED) or flatten(values).get("memory.method") in ("none", "rag"):
+            if not model.startswith(TRAINED) or not _needs_curator(flatten(values)):
                 return [self._cell(inherited, values, None)]
             return [
                 self._cell(inherited, values, each) for each in self._trainings(model.removeprefix(TRAINED))
@@ -178,6 +178,13 @@ def _with_lineage(entries: Mapping[str, GridEntry], entry: GridEntry, kind: str)
         whole.layers += ancestor.layers
         whole.pool, whole.against = ancestor.pool or whole.pool, ancestor.against or whole.against
     return whole
+
+
+def _needs_curator(settings: Mapping[str, Any]) -> bool:
+    """Raw retrieval calls none, but may use the reranker that one was trained with."""
+    if settings.get("memory.method") == "rag":
+        return settings.get("memory.retriever") == "learned"
+    return settings.get("memory.method") != "none"
 
 
 def _without(values: Mapping[str, Any], group: str, names: Sequence[str]) -> dict[str, Any]:

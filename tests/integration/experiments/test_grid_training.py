@@ -119,3 +119,18 @@ def test_sigterm_saves_a_checkpoint_and_the_hours_are_those_of_the_whole_command
     timed = jitmem.grid(*settings, "train.max_hours=1e-9", only="trained")
     assert "train.max_hours" in timed.errors[0]
     assert not second.exists()
+
+
+@pytest.mark.slow
+def test_a_grid_trains_the_parts_beyond_the_paper_and_its_cells_get_them_from_the_card(training):
+    parts = {"abstain": True, "show_opening": True, "rebriefs": 1, "retriever": "learned"}
+    training["grid"]["curators"] = {"all": {"pool": "small", "memory": parts, "train.tasks_per_step": 4}}
+    training["grid"]["variants"] = {
+        "all": {"pool": "small", "curator.model": "trained:all", "memory.stuck_after": 1},
+        "raw": {"like": "all", "memory": {"method": "rag", "retriever": "learned"}},
+    }
+    runs = jitmem.grid(training).runs
+    assert runs[f"{GROUP}/raw@seed0"].complete
+    summary = runs[f"{GROUP}/all@seed0"].summary
+    assert {name: summary["curator"]["tested_with"][f"memory.{name}"] for name in parts} == parts
+    assert summary["replies"]["briefed_again"]["count"] > 0
