@@ -21,7 +21,7 @@ from statistics import quantiles
 from typing import Any
 
 import jitmem
-from jitmem.memory.retrievers import terms
+from jitmem.memory.terms import terms
 
 Episode = dict[str, Any]
 OPENING = """

@@ -17,7 +17,8 @@ import bm25s
 import tantivy
 
 import jitmem.envs
-from jitmem.memory.retrievers import BM25, terms
+from jitmem.memory.retrievers import BM25
+from jitmem.memory.terms import terms
 
 AddThenSearch = Callable[[str], object]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jitmem.memory.retrievers import terms
+from jitmem.memory.terms import terms
 from jitmem.types import NO_ACTION, LaterBriefing, Trajectory
 
 

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from jitmem.config.settings import RERANKERS
 from jitmem.errors import InputError
 from jitmem.memory.methods import MethodContext
-from jitmem.memory.retrievers import BM25, FunctionRetriever, embed, require_dense, terms, top_k
+from jitmem.memory.retrievers import BM25, FunctionRetriever, embed, require_dense, top_k
+from jitmem.memory.terms import terms
 from jitmem.support.hashing import derive_seed
 
 Matrix = NDArray[np.float64]

@@ -1,7 +1,6 @@
 """Scoring stored task descriptions against a new one."""
 
 import math
-import re
 import threading
 from array import array
 from collections import Counter, defaultdict
@@ -16,14 +15,10 @@ from numpy.typing import NDArray
 
 from jitmem.config import MemorySettings
 from jitmem.errors import InputError
+from jitmem.memory.terms import terms
 from jitmem.support.building import MODEL_BUILDING
 from jitmem.support.extras import require
 
-# Chinese and Japanese put no spaces between words, so each of their characters is a term.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_TERM = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
-_TYPOGRAPHY = re.compile("[\u2000-\u206f]")
-_ASCII_TERMS = bytes(byte if re.match(rb"\w", bytes([byte])) else ord(" ") for byte in range(256)).lower()
 _TIE = 1e-8
 
 
@@ -43,13 +38,6 @@ def top_k(scores: NDArray[np.float64], k: int, seed: int) -> list[int]:
     contenders = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
     lots = np.random.PCG64(seed).random_raw(len(contenders))
     return [int(place) for place in contenders[np.lexsort((lots, -scores[contenders]))[:k]]]
-
-
-def terms(text: str) -> list[str]:
-    text = text if text.isascii() else _TYPOGRAPHY.sub(" ", text)
-    if text.isascii():  # The same terms, several times faster.
-        return text.encode().translate(_ASCII_TERMS).decode().split()
-    return _TERM.findall(text.casefold())
 
 
 class _Segment(NamedTuple):

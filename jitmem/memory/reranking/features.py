@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from jitmem.memory.index import Match
-from jitmem.memory.retrievers import terms
+from jitmem.memory.terms import terms
 from jitmem.types import Task
 
 CLOSENESS = "closeness"

@@ -4,10 +4,9 @@ import random
 
 import bm25s
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from jitmem.memory.retrievers import _TERM, BM25, terms
+from jitmem.memory.retrievers import BM25
+from jitmem.memory.terms import terms
 
 
 def test_bm25_matches_bm25s_and_grows_without_a_rebuild():
@@ -19,11 +18,6 @@ def test_bm25_matches_bm25s_and_grows_without_a_rebuild():
     theirs.index([terms(text) for text in texts], show_progress=False)
     for query in texts[:20]:
         assert ours.scores(query) == pytest.approx(theirs.get_scores(terms(query)), rel=1e-5)
-
-
-@given(st.text("aZ_9 -\x1f\x7f\u2019\u200d\u2040\u00e9\u4e00"))
-def test_the_quick_way_to_terms_gives_the_same(text):
-    assert terms(text) == _TERM.findall(text.casefold())
 
 
 def test_bm25_scores_stay_positive_in_a_bank_of_two():
