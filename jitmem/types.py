@@ -307,6 +307,8 @@ class Payload:
     """What was dropped or shortened to fit the token budget."""
     abstained: bool = False
     """The curator said that it has nothing useful, so the text is empty."""
+    status: Literal["ok", "empty", "outage"] = field(default="ok", compare=False)
+    """From `Memory.recall`: whether there is a briefing, nothing to say, or a failure."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from jitmem.library.backlog import Backlog
 from jitmem.library.importing.formats.given import read_given
 from jitmem.library.importing.formats.messages import NoAction
 from jitmem.library.importing.formats.values import plain
+from jitmem.library.patience import Attempt
 from jitmem.library.redaction import Redact, Redactor
 from jitmem.library.runtime import MemoryRuntime
 from jitmem.memory.bank import DEFAULT_NAMESPACE, WAITING, Record, checked_namespace
@@ -32,12 +33,21 @@ from jitmem.types import ChatModel, MemoryRecord, Payload, Retriever, Role, Task
 
 _RECORDED = {"command": "Memory.record"}
 _AT_ONCE = 4
+_DAY = 86_400
 
 
 def _checked_task(task: object) -> str:
     if not isinstance(task, str) or not task.strip():
         raise InputError("The task must be text that says what the agent is to do.")
     return str(plain(task))
+
+
+def _checked_deadline(seconds: object) -> float | None:
+    if seconds is None:
+        return None
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds <= _DAY:
+        raise InputError(f"deadline is a number of seconds, above 0 and up to {_DAY}.")
+    return seconds
 
 
 def _has(record: Record, wanted: Mapping[str, Any]) -> bool:
@@ -67,6 +77,8 @@ class Memory:
     returns the trajectories themselves. The judge defaults to the curator. docs/library.md has the rest.
     """
 
+    _deadline: float | None = None  # An older pickle has none.
+
     def __init__(
         self,
         bank: str | os.PathLike[str],
@@ -82,7 +94,9 @@ class Memory:
         config: Config | None = None,
         retriever: str | Scorer | Retriever | None = None,
         rewrite: str | Rewrite | None = None,
+        deadline: float | None = None,
     ) -> None:
+        self._deadline = _checked_deadline(deadline)
         if on_outage not in ("raise", "empty"):
             raise InputError('on_outage is "raise" or "empty".')
         if not (redact is None or callable(redact)):
@@ -128,14 +142,32 @@ class Memory:
         An agent that is stuck asks again with its `steps` so far, in any form that `record` reads.
         `opening` is what it saw before its first step.
         """
-        return self._runtime().loop_thread.run(self._recall(task, *plain([steps, opening])))
+        try:
+            return self._begin_recall(task, steps, opening).result()
+        except (Outage, FatalModelError) as error:
+            return self._after_outage(error)
 
     async def arecall(self, task: str, steps: Iterable[Any] | None = None, *, opening: str = "") -> Payload:
-        with on_callers_loop():
-            return await self._runtime().loop_thread.arun(self._recall(task, *plain([steps, opening])))
+        try:
+            with on_callers_loop():
+                return await self._begin_recall(task, steps, opening).aresult()
+        except (Outage, FatalModelError) as error:
+            return self._after_outage(error)
+
+    def _begin_recall(self, task: str, steps: Any, opening: str) -> Attempt:
+        runtime, deadline = self._runtime(), self._deadline
+        if deadline is None and self._on_outage == "empty":
+            deadline = runtime.curator_timeout
+        recall = partial(self._recall, _checked_task(task), *plain([steps, opening]))
+        return runtime.patience.begin(recall, deadline)
+
+    def _after_outage(self, error: Exception) -> Payload:
+        if self._on_outage == "raise":
+            raise error
+        log.warning("The curator or the retriever failed, so the briefing is empty: %s", error)
+        return Payload(status="outage")
 
     def _so_far(self, task: str, steps: Any, opening: object) -> Trajectory:
-        task = _checked_task(task)
         if not isinstance(opening, str):
             raise InputError("opening must be text: what the agent saw before its first step.")
         so_far = Trajectory(Task(USER, "", "", task), opening, ())
@@ -147,20 +179,16 @@ class Memory:
 
     async def _recall(self, task: str, steps: Any, opening: object) -> Payload:
         so_far, method = await asyncio.to_thread(self._so_far, task, steps, opening), self._runtime().method
-        try:
-            with counted() as usage:
-                if so_far.steps or so_far.opening:
-                    payload = await method.recall_during(so_far) or Payload()
-                else:
-                    payload = await method.recall(so_far.task)
-        except (Outage, FatalModelError) as error:
-            if self._on_outage == "raise":
-                raise
-            log.warning("The curator or the retriever failed, so the briefing is empty: %s", error)
-            return Payload()
-        if "curator" in usage and not (payload.text.strip() or payload.abstained):
+        with counted() as usage:
+            if so_far.steps or so_far.opening:
+                payload = await method.recall_during(so_far) or Payload()
+            else:
+                payload = await method.recall(so_far.task)
+        if payload.text.strip():
+            return payload
+        if "curator" in usage and not payload.abstained:
             _warn_of_no_briefing(usage["curator"])
-        return payload
+        return replace(payload, status="empty")
 
     def record(
         self,

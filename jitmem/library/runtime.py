@@ -10,6 +10,7 @@ from typing import Any
 from jitmem.config import Config, build, explicit, flatten, merge
 from jitmem.config.marks import ReadByMemory, marked
 from jitmem.errors import InputError, JitmemError, Outage
+from jitmem.library.patience import Patience
 from jitmem.memory.damage import Skipped
 from jitmem.memory.jitmem import JitMem
 from jitmem.memory.judge import Judge
@@ -119,6 +120,7 @@ class MemoryRuntime:
         self.judging = asyncio.Lock()
         # Clients belong to one event loop, so every call runs on this one, wherever it comes from.
         self.loop_thread = LoopThread()
+        self.patience, self.curator_timeout = Patience(self.loop_thread), config.curator.timeout
 
     def close(self) -> None:
         """Only once, and only in the process that built it."""
