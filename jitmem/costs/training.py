@@ -15,7 +15,7 @@ from jitmem.costs.rates import Estimator, Progress, Rates, Work, costs_nothing, 
 from jitmem.costs.rehearsal import Subject
 from jitmem.costs.streams import FREE, drop_unused_judge, resumed, subject_of
 from jitmem.experiments.scheduler import Job
-from jitmem.models.card import CARD_FILE, CARD_FORMAT, TRAINED_MODEL
+from jitmem.models.card import CARD_FILE, CARD_FORMAT, MOST_CARD_BYTES, TRAINED_MODEL
 from jitmem.models.counting import add_usage
 from jitmem.models.spending import Cost
 from jitmem.runs.resolve import resolve
@@ -57,7 +57,8 @@ class _Done:
         return cls(
             rows=run.training_rows(),
             step=max((int(card.parent.name.rpartition("-")[2]) for card in cards), default=0),
-            is_finished=export.exists() and read_versioned(export, CARD_FORMAT)["step"] >= settings.steps,
+            is_finished=export.exists()
+            and read_versioned(export, CARD_FORMAT, MOST_CARD_BYTES)["step"] >= settings.steps,
             is_warm=(out / "start").exists(),
             teacher=teacher_usage(out).get("teacher", Usage()),
         )

@@ -11,7 +11,7 @@ from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from jitmem.config import MemorySettings, ModelSettings
 from jitmem.config.marks import CarriedByCurator, marked
-from jitmem.config.settings import RETRIEVERS
+from jitmem.config.settings import RERANKERS, RETRIEVERS
 from jitmem.errors import InputError
 from jitmem.support.files import read_versioned, write_json
 from jitmem.support.hashing import digest
@@ -26,8 +26,11 @@ CARRIED = {
     "curator": marked(ModelSettings, CarriedByCurator),
 }
 """A card may come from a stranger, so it sets nothing else: no address, no path and no command."""
-_ADDED_IN_FORMAT_2 = ("shortlist_by", "show_opening", "abstain", "rebriefs", "stuck_after")
-_MOST_BYTES = 2**24
+_ADDED_IN_FORMAT_2 = {
+    name: MemorySettings.model_fields[name].default
+    for name in ("shortlist_by", "show_opening", "abstain", "rebriefs", "stuck_after")
+}
+MOST_CARD_BYTES = 2**24
 _TRAINED_METHODS = ("jitmem", "skillos")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -75,7 +78,18 @@ class Card:
     """What its reranker learnt: a weight for each feature, or a value for each record."""
 
     def write(self, folder: Path) -> None:
-        write_json(folder / CARD_FILE, {"format": CARD_FORMAT, **asdict(self)})
+        write_json(folder / CARD_FILE, self.as_saved())
+
+    def as_saved(self) -> dict[str, Any]:
+        """In format 1 if it uses nothing beyond the paper, so that the first release can read it too."""
+        saved = asdict(self)
+        memory = saved["settings"].get("memory", {})
+        is_off = all(memory.get(name, off) == off for name, off in _ADDED_IN_FORMAT_2.items())
+        if not is_off or memory.get("retriever") in RERANKERS:
+            return {"format": CARD_FORMAT, **saved}
+        for name in _ADDED_IN_FORMAT_2:
+            memory.pop(name, None)
+        return {"format": 1, **saved}
 
 
 def read_card(settings: ModelSettings, *, download: bool = True) -> Card | None:
@@ -144,15 +158,14 @@ def download_card(name: str) -> Path | None:
 
 def _read(path: Path) -> Card:
     try:
-        card = TypeAdapter(Card).validate_python(read_versioned(path, CARD_FORMAT, _MOST_BYTES))
+        card = TypeAdapter(Card).validate_python(read_versioned(path, CARD_FORMAT, MOST_CARD_BYTES))
     except ValidationError as error:
         raise InputError(f"{path} lacks a valid {error.errors()[0]['loc'][0]}. Restore the file.") from None
     settings = {
         section: {name: value for name, value in card.settings.get(section, {}).items() if name in names}
         for section, names in CARRIED.items()
     }
-    for name in _ADDED_IN_FORMAT_2:
-        settings["memory"].setdefault(name, MemorySettings.model_fields[name].default)
+    settings["memory"] = _ADDED_IN_FORMAT_2 | settings["memory"]
     if settings["memory"].get("method", "jitmem") not in _TRAINED_METHODS:
         raise InputError(f"{path} names a memory method that has no curator to train. Restore the file.")
     if settings["memory"].get("retriever", RETRIEVERS[0]) not in RETRIEVERS:

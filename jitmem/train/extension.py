@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jitmem.config import TrainSettings
 from jitmem.errors import InputError
-from jitmem.models.card import CARD_FILE, CARD_FORMAT, TRAINED_MODEL
+from jitmem.models.card import CARD_FILE, CARD_FORMAT, MOST_CARD_BYTES, TRAINED_MODEL
 from jitmem.runs.manifest import read_manifest
 from jitmem.support.files import read_versioned
 from jitmem.support.terminal import log
@@ -16,7 +16,7 @@ _SCHEDULES_OF_ANY_LENGTH = ("constant", "constant_with_warmup", "inverse_sqrt")
 
 def _exported_step(out: Path) -> int | None:
     card = out / TRAINED_MODEL / CARD_FILE
-    return int(read_versioned(card, CARD_FORMAT)["step"]) if card.exists() else None
+    return int(read_versioned(card, CARD_FORMAT, MOST_CARD_BYTES)["step"]) if card.exists() else None
 
 
 def is_finished(out: Path, settings: TrainSettings) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from jitmem.config import ModelSettings
 from jitmem.errors import InputError
-from jitmem.models.card import CARD_FILE, CARD_FORMAT, TRAINED_MODEL, Card, read_card
+from jitmem.models.card import CARD_FILE, TRAINED_MODEL, Card, read_card
 from jitmem.runs.manifest import MANIFEST
 from jitmem.runs.training_origin import origin_in
 from jitmem.support.files import read_text
@@ -80,7 +80,7 @@ def files_to_publish(folder: Path) -> dict[str, Path | bytes]:
         origins = map(origin_in, folder.resolve().parents[:2])
         card = replace(card, training=next(filter(None, origins), None))
     files = dict(_model_files(folder))
-    files[CARD_FILE] = _as_json({"format": CARD_FORMAT, **asdict(card)})
+    files[CARD_FILE] = _as_json(card.as_saved())
     written = read_text(folder / MODEL_CARD) if (folder / MODEL_CARD).exists() else ""
     # A checkpoint has no model card, or only the empty form that peft leaves.
     files[MODEL_CARD] = public_text(written if TITLE in written else model_card(card)).encode()

@@ -128,7 +128,7 @@ def _make_newer(path):
         with closing(sqlite3.connect(path)) as database:
             database.execute("PRAGMA user_version = 2")
     else:
-        path.write_text(json.dumps(read(path) | {"format": 2}))
+        path.write_text(json.dumps(read(path) | {"format": 99}))
 
 
 @pytest.mark.parametrize(

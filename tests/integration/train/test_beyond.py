@@ -198,6 +198,7 @@ def test_with_everything_on_a_resume_reaches_the_weights_and_the_reranker_of_an_
     card = json.loads(Path("out/model/curator.json").read_text())
     assert card == json.loads(Path("unbroken/model/curator.json").read_text())
     assert card["ranking"]
+    assert card["format"] == 2
 
     use = doors.test("memory.abstain=false").summary["curator"]
     changed = {key for key, value in use["tested_with"].items() if use["trained_with"][key] != value}

@@ -28,14 +28,20 @@ PACE = "concurrency rpm tpm timeout deadline retries max_wait"
         (
             MemorySettings,
             marks.CarriedByCurator,
-            "method k show_task show_reasoning retriever embedder store form budget",
+            "method k show_task show_reasoning show_opening abstain rebriefs stuck_after retriever "
+            "shortlist_by embedder store form budget",
         ),
         (
             MemorySettings,
             marks.ReadByMemory,
-            "k words show_task show_reasoning retriever rewrite embedder store budget",
+            "k words show_task show_reasoning abstain retriever shortlist_by rewrite embedder store budget",
         ),
-        (MemorySettings, marks.OnlyForJitMem, "words show_task show_reasoning rewrite store form"),
+        (
+            MemorySettings,
+            marks.OnlyForJitMem,
+            "words show_task show_reasoning show_opening abstain rebriefs stuck_after shortlist_by rewrite "
+            "store form",
+        ),
     ],
 )
 def test_a_mark_is_on_exactly_these_settings_in_this_order(settings, mark, keys):

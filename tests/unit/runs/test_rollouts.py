@@ -64,7 +64,14 @@ def file():
 
 
 def test_a_row_is_written_in_the_first_format_without_the_tasks_data(file):
-    assert gzip.decompress(file.path.read_bytes()).decode() == FIRST_FORMAT
+    expected = json.loads(FIRST_FORMAT) | {"abstained": False, "forced": False, "given_at": 0}
+    expected["episodes"][0]["briefings"] = []
+    assert json.loads(gzip.decompress(file.path.read_bytes())) == expected
+
+
+def test_a_row_without_the_fields_of_the_parts_beyond_the_paper_is_read(file):
+    file.path.write_bytes(gzip.compress(FIRST_FORMAT.encode()))
+    assert list(file.read()) == [rollout()]
 
 
 def test_any_text_is_read_back():
