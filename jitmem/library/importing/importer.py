@@ -11,8 +11,10 @@ from jitmem.errors import InputError
 from jitmem.library.importing.files.choosing import read_file
 from jitmem.library.importing.files.log_file import LogEntry
 from jitmem.library.importing.formats import own
-from jitmem.library.importing.formats.generic import episodes_in, flagged_label, shared_turns, understand
+from jitmem.library.importing.formats.doubts import doubts_about
+from jitmem.library.importing.formats.generic import flagged_label
 from jitmem.library.importing.formats.outcomes import UNREADABLE, meaning, read_label
+from jitmem.library.importing.formats.readers import episodes_in, shared_turns, understand
 from jitmem.library.importing.formats.values import plain
 from jitmem.library.importing.hints import Hints
 from jitmem.library.redaction import RedactionFailed, Redactor
@@ -103,7 +105,7 @@ class Importer:
                 findings.bad += 1
                 self.on_problem(path, entry.line, str(error))
             else:
-                findings.note(record, places, guesses)
+                findings.note(record, places, (*guesses, *doubts_about(record.trajectory)))
                 yield record
 
     def _episodes(self, entry: LogEntry) -> list[LogEntry]:

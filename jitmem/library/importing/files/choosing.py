@@ -10,6 +10,7 @@ from pathlib import Path
 from jitmem.errors import InputError
 from jitmem.library.importing.files.documents import JsonDocument, has_json_lines, is_part, json_lines
 from jitmem.library.importing.files.log_file import DAMAGED_TEXT, UNDECODED, LogEntry, LogFile
+from jitmem.library.importing.files.named_rows import TELLING_ROWS, named_episodes, row_layout
 from jitmem.library.importing.files.rows import csv_rows, grouped
 from jitmem.library.importing.formats.own import exported
 from jitmem.library.importing.formats.react import ACTION_LINE
@@ -19,7 +20,7 @@ from jitmem.library.importing.hints import Hints
 from jitmem.memory.bank import Bank
 from jitmem.memory.damage import DamagedRecord
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".log")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".log", ".traj")
 _JSON_START = re.compile(r'\{|\[\s*(?:[\[{"\]]|$)')
 _BEFORE_THE_DATA = re.compile(r"(?:\s|```.*|//.*)*")
 _SQLITE = "SQLite format 3\0"
@@ -100,6 +101,12 @@ def _entries(log: LogFile, hints: Hints, guess: Callable[[str], None]) -> Iterat
         entries = csv_rows(log)
     else:
         entries = _text(log, hints, guess)
+    if is_json and not (hints.steps or hints.episode):
+        telling = list(islice(entries, TELLING_ROWS))
+        entries = chain(telling, entries)
+        if layout := row_layout(telling):
+            yield from named_episodes(entries, layout, guess)
+            return
     early = list(islice(entries, 3))
     entries = chain(early, entries)
     are_rows = any(isinstance(entry.value, dict) and is_part(entry.value) for entry in early)

@@ -1,11 +1,12 @@
-"""Finding the task, the steps and the outcome in one entry of a log."""
+"""Guessing where the task, the steps and the outcome are, in an entry of no named format."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from jitmem.errors import InputError
+from jitmem.library.importing.formats.layouts import from_parallel_lists, from_role_lines, unfinished_chats
 from jitmem.library.importing.formats.messages import (
     ACTION_KEYS,
     Turn,
@@ -76,16 +77,23 @@ class Understood:
 
 def understand(entry: Any, hints: Hints, skip: int = 0) -> Understood:
     body, guesses = _find_body(entry, hints)
-    reading = _reading(entry, body, hints, skip)
+    turns = read_turns(body.value) if body.kind == "messages" else []
+    reading = _reading(entry, body, turns, hints, skip)
     reading = replace(reading, guesses=(*guesses, *reading.guesses))
     return Understood(reading, _label(entry, body, hints), f"{body.name} ({body.kind})")
 
 
+def find_task(entry: Any, turns: Sequence[Turn], hints: Hints, skip: int) -> Reading:
+    """Read an entry whose turns are known, but not its task."""
+    return _reading(entry, Body(("messages",), "messages", None), turns, hints, skip)
+
+
 def episodes_in(entry: Any) -> list[Any]:
     """An entry may be a list or a map of episodes."""
-    paths = [
-        body.path for body in _bodies(entry) if body.kind != "ReAct text" or _rank(body)[0] < len(_STEPS)
-    ]
+    bodies = _all_bodies(entry)
+    paths = [body.path for body in bodies if body.kind != "ReAct text" or _rank(body)[0] < len(_STEPS)]
+    if not paths and _are_transcripts(bodies):
+        return [body.value for body in bodies]
     if len(paths) < 2:
         return [entry]
     fork = next(depth for depth, keys in enumerate(zip(*paths, strict=False)) if len(set(keys)) > 1)
@@ -98,13 +106,26 @@ def episodes_in(entry: Any) -> list[Any]:
     return [entry]
 
 
-def shared_turns(entries: Sequence[Any], hints: Hints) -> int:
-    """How many turns all these entries start with, if the user then says something different in each."""
-    try:
-        bodies = [_find_body(entry, hints)[0] for entry in entries]
-        chats = [read_turns(body.value) for body in bodies if body.kind == "messages"]
-    except InputError:
-        return 0
+def _are_transcripts(bodies: Sequence[Body]) -> bool:
+    """Whether these ReAct texts are episodes side by side, and not fields such as a prompt and a reply."""
+    if len(bodies) < 2 or len({body.path[:-1] for body in bodies}) > 1:
+        return False
+    names = [folded(body.path[-1]) for body in bodies]
+    if any(name in (*_ANY_STEPS, *_VAGUE_TASKS) for name in names):
+        return False
+    are_numbered = all(re.search(r"\d", name) for name in names)
+    each_has_a_task = all(TaskFinder().statements([body.value]) for body in bodies)
+    return each_has_a_task and (are_numbered or len(bodies) > 2)
+
+
+def chat_in(entry: Any, hints: Hints) -> list[Turn] | None:
+    """The entry's turns, if it is a chat."""
+    body, _ = _find_body(entry, hints)
+    return read_turns(body.value) if body.kind == "messages" else None
+
+
+def shared_turns(chats: Sequence[Sequence[Turn]]) -> int:
+    """How many turns all these chats start with, if the user then says something different in each."""
     if len(chats) < 3:
         return 0
     for count, turns in enumerate(zip(*chats, strict=False)):
@@ -151,17 +172,34 @@ def _kind(value: Any, *, named: bool) -> str | None:
     return "steps" if any(map(is_step, value[:2])) or (is_pair and named) else None
 
 
-def _bodies(value: Any, path: FieldPath = ()) -> Iterator[Body]:
-    name = folded(path[-1]) if path else ""
-    if name in (*_ANY_STEPS, "data", "result"):
+def _usual_body(value: Any, path: FieldPath) -> Body | None:
+    kind = _kind(value, named=bool(path) and folded(path[-1]) in _ANY_STEPS)
+    return Body(path, kind, value) if kind else None
+
+
+def _unusual_body(value: Any, path: FieldPath) -> Body | None:
+    if steps := from_parallel_lists(value):
+        return Body((*path, "actions"), "steps", steps)
+    messages = from_role_lines(value)
+    return Body(path, "messages", messages) if messages else None
+
+
+def _bodies(value: Any, as_body: Callable[[Any, FieldPath], Body | None], path: FieldPath) -> Iterator[Body]:
+    if path and folded(path[-1]) in (*_ANY_STEPS, "data", "result"):
         value = unpacked(value)
-    if kind := _kind(value, named=name in _ANY_STEPS):
-        yield Body(path, kind, value)
+    if body := as_body(value, path):
+        yield body
     elif isinstance(value, dict | list) and len(path) < _DEEPEST:
         children = value.items() if isinstance(value, dict) else enumerate(value)
+        unfinished = unfinished_chats(value)
         for key, child in children:
-            if folded(str(key)) not in (*_NOT_STEPS, *_OF_THE_GRADER):
-                yield from _bodies(child, (*path, str(key)))
+            if key not in unfinished and folded(str(key)) not in (*_NOT_STEPS, *_OF_THE_GRADER):
+                yield from _bodies(child, as_body, (*path, str(key)))
+
+
+def _all_bodies(entry: Any) -> list[Body]:
+    """The unusual layouts count only where there is no usual one."""
+    return list(_bodies(entry, _usual_body, ())) or list(_bodies(entry, _unusual_body, ()))
 
 
 def _rank(body: Body) -> tuple[int, bool, int]:
@@ -175,10 +213,12 @@ def _find_body(entry: Any, hints: Hints) -> tuple[Body, list[str]]:
     """The steps' place, and what had to be guessed."""
     if hints.steps:
         value = unpacked(_flagged(entry, hints.steps, "--steps"))
-        if not (kind := _kind(value, named=True)):
+        path, kind = tuple(hints.steps.split(".")), _kind(value, named=True)
+        body = Body(path, kind, value) if kind else _unusual_body(value, path)
+        if not body:
             raise InputError(f"{hints.steps} holds no messages, steps or ReAct text. Check --steps.")
-        return Body(tuple(hints.steps.split(".")), kind, value), []
-    bodies = sorted(_bodies(entry), key=_rank)
+        return body, []
+    bodies = sorted(_all_bodies(entry), key=_rank)
     if not bodies:
         raise InputError(
             "No messages, steps or ReAct text were found. Name their field with --steps. "
@@ -226,8 +266,7 @@ def _task_field(
     return None
 
 
-def _reading(entry: Any, body: Body, hints: Hints, skip: int) -> Reading:
-    turns: Sequence[Turn] = read_turns(body.value) if body.kind == "messages" else ()
+def _reading(entry: Any, body: Body, turns: Sequence[Turn], hints: Hints, skip: int) -> Reading:
     system_prompts = [turn.text for turn in turns if turn.role == "system"]
     finder = TaskFinder(pattern=hints.task_pattern, skip=skip)
 

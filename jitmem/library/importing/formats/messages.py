@@ -1,11 +1,21 @@
 """Chat messages in OpenAI's, Anthropic's, ShareGPT's and tau2's forms, and lists of steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from jitmem.errors import InputError
-from jitmem.library.importing.formats.react import observed, read_reply, without_label
+from jitmem.library.importing.formats.parts import (
+    ANSWER_KEYS,
+    NAMELESS,
+    Part,
+    has_failed,
+    read_call,
+    read_parts,
+    result_part,
+)
+from jitmem.library.importing.formats.react import read_reply
 from jitmem.library.importing.formats.values import as_text, first, keyed, unpacked
 from jitmem.types import Step
 
@@ -13,6 +23,7 @@ ROLE_KEYS = ("role", "from", "speaker", "sender", "author")
 CONTENT_KEYS = ("content", "value", "text", "message", "body", "parts", "output")
 ACTION_KEYS = ("action", "act", "command")
 _OBSERVATION_KEYS = ("observation", "obs", "result", "output", "feedback")
+_NOT_WHAT_FOLLOWED = ("prev", "pre_", "last", "init", "current", "expected", "gold", "has_")
 _REASONING_KEYS = ("reasoning", "reasoning_content", "thought", "thinking")
 _NAMES_OF_ROLES = {
     "system": "system developer",
@@ -20,7 +31,8 @@ _NAMES_OF_ROLES = {
     "assistant": "assistant gpt ai agent bot model chatgpt function_call tool_call",
     "tool": "tool function observation environment env function_call_output tool_result tool_response",
 }
-_ROLES = {name: role for role, names in _NAMES_OF_ROLES.items() for name in names.split()}
+_THINKING_MARK = "[thinking]"
+ROLES = {name: role for role, names in _NAMES_OF_ROLES.items() for name in names.split()}
 STEP_FORMS = (
     'Give (action, observation) pairs, or chat messages such as {"role": "assistant", "content": ...}.'
 )
@@ -38,16 +50,18 @@ class Turn:
     """system, user, assistant or tool; or else the log's own word."""
     text: str
     reasoning: str = ""
-    calls: bool = False
-    """Whether its text is tool calls."""
+    calls: tuple[Part, ...] = field(default=(), compare=False)
+    """The calls that its text is made of, if it is tool calls."""
+    results: tuple[Part, ...] = field(default=(), compare=False)
+    """The parts that its text is made of, if it holds the results of calls."""
 
 
 def _role(fields: dict[str, Any]) -> str | None:
     name = first(fields, ROLE_KEYS)
     if isinstance(name, str):
-        return _ROLES.get(name.strip().lower(), name.strip().lower())
+        return ROLES.get(name.strip().lower(), name.strip().lower())
     kind = as_text(fields.get("type"))
-    return "system" if kind == "reasoning" else _ROLES.get(kind)
+    return "system" if kind == "reasoning" else ROLES.get(kind)
 
 
 def _fields(message: Any) -> dict[str, Any]:
@@ -67,91 +81,59 @@ def is_step(value: Any) -> bool:
     return any(key in keyed(value) for key in ACTION_KEYS)
 
 
-def _call(call: Any) -> str:
-    if not isinstance(call, dict):
-        return as_text(call)
-    fields = keyed(call.get("function")) or keyed(call)
-    # Decoded and written again, so that no escape hides a name from redaction.
-    return f"{fields.get('name')}({as_text(unpacked(first(fields, ('arguments', 'input', 'args'))))})"
+def _joined(parts: Sequence[Part], *kinds: str) -> str:
+    return "\n".join(part.text for part in parts if part.kind in kinds and part.text).strip()
 
 
-def _blocks(content: Any) -> list[tuple[str, str]]:
-    """Each part's kind (text, thinking, call or result) and its text."""
-    if not isinstance(content, list):
-        return [("text", as_text(content))]
-    blocks = []
-    for part in content:
-        kind = as_text(keyed(part).get("type"))
-        if kind.endswith("tool_use"):
-            blocks.append(("call", _call(part)))
-        elif kind.endswith("tool_result"):
-            blocks.append(("result", "\n".join(text for _, text in _blocks(part.get("content")))))
-        elif "thinking" in kind:
-            blocks.append(("thinking", as_text(part.get("thinking"))))
-        elif isinstance(part, dict) and "text" in part:
-            blocks.append(("text", as_text(part["text"])))
-        elif any(medium in kind for medium in ("image", "audio", "file", "document")):
-            blocks.append(("text", f"[{kind}]"))
-        else:
-            blocks.append(("text", as_text(part)))
-    return blocks
+def _observation(role: str, fields: dict[str, Any], parts: Sequence[Part]) -> Turn:
+    """A turn that is not the agent's."""
+    text = _joined(parts, "text", "call", "result")
+    if any(part.kind == "result" for part in parts):
+        return Turn("tool", text, results=tuple(part for part in parts if part.kind in ("text", "result")))
+    if role != "tool":
+        return Turn(role, text)
+    # Only in tau2, whose messages have a requestor, is a result's own id that of its call.
+    call_id = first(fields, ("id",) if "requestor" in fields else ANSWER_KEYS)
+    result = result_part(text, call_id, failed=has_failed(fields))
+    return Turn(role, result.text, results=(result,))
 
 
 def _turn(message: Any) -> Turn | None:
     fields = _fields(message)
-    role, blocks = _role(fields), _blocks(first(fields, CONTENT_KEYS))
+    role, parts = _role(fields), read_parts(first(fields, CONTENT_KEYS))
     listed = unpacked(first(fields, ("tool_calls", "function_call"))) or []
-    calls = [_call(call) for call in listed] if isinstance(listed, list) else [_call(listed)]
+    calls = list(map(read_call, listed if isinstance(listed, list) else [listed]))
     if "arguments" in fields and role == "assistant":  # In the Responses API, a call is a message.
-        calls.append(_call(fields))
-
-    def joined(*kinds: str) -> str:
-        return "\n".join(text for kind, text in blocks if kind in kinds and text).strip()
-
+        calls.append(read_call(fields))
     # The agent never saw what tau2's customer did with tools of their own.
     hidden = fields.get("requestor") == "user" or (role == "user" and bool(calls))
-    if role is None or hidden or as_text(fields.get("name")).startswith("example_"):
+    is_example = fields.get("is_demo") is True or as_text(fields.get("name")).startswith("example_")
+    if role is None or hidden or is_example:
         return None
     if role != "assistant":
-        is_result = any(kind == "result" for kind, _ in blocks)
-        return Turn("tool" if is_result else role, joined("text", "result"))
-    calls += [text for kind, text in blocks if kind == "call"]
-    action, reasoning = read_reply(joined("text"))
+        return _observation(role, fields, parts)
+    calls += [part for part in parts if part.kind == "call"]
+    action, reasoning = read_reply(_joined(parts, "text"))
     thoughts = [
         as_text(first(fields, _REASONING_KEYS)),
-        joined("thinking"),
+        _joined(parts, "thinking"),
         reasoning,
         action if calls else "",
     ]
-    return Turn(role, "\n".join(calls) or action, "\n".join(filter(None, thoughts)), bool(calls))
+    text = "\n".join(call.text for call in calls) or action
+    return Turn(role, text, "\n".join(filter(None, thoughts)), tuple(calls))
 
 
 def read_turns(messages: Sequence[Any]) -> list[Turn]:
     for number, message in enumerate(messages, 1):
         if _role(_fields(message)) is None:
             raise InputError(f"Message {number} has no role. Give it one, such as user or assistant.")
-    return [turn for turn in map(_turn, messages) if turn and (turn.text or turn.reasoning)]
-
-
-def steps_of(turns: Sequence[Turn]) -> tuple[str, list[Step]]:
-    """What came before the first action, and the steps."""
-    opening: list[str] = []
-    steps: list[Step] = []
-    thoughts: list[str] = []
-    for turn in turns:
-        if turn.role == "system":
-            continue
-        if turn.role == "assistant":
-            if turn.reasoning:
-                thoughts.append(turn.reasoning)
-            if turn.text:
-                steps.append(Step(turn.text, "", "\n".join(thoughts)))
-                thoughts = []
-        elif steps:
-            steps[-1] = observed(steps[-1], without_label(turn.text))
-        else:
-            opening.append(turn.text)
-    return "\n".join(opening), steps
+    turns = [turn for turn in map(_turn, messages) if turn and (turn.text or turn.reasoning)]
+    for index, (turn, following) in enumerate(pairwise(turns)):
+        mark, thought = turn.text[: len(_THINKING_MARK)], turn.text[len(_THINKING_MARK) :]
+        if turn.role == following.role == "assistant" and mark.lower() == _THINKING_MARK:
+            turns[index] = Turn("assistant", "", f"{turn.reasoning}\n{thought.strip()}".strip())
+    return turns
 
 
 def read_steps(items: Sequence[Any]) -> tuple[Step, ...]:
@@ -163,13 +145,21 @@ def _step(number: int, item: Any) -> Step:
         fields = keyed(item)
         action = first(fields, ACTION_KEYS)
         reasoning = first(fields, _REASONING_KEYS) or read_reply(as_text(fields.get("response")))[1]
-        text = _call(action) if "name" in keyed(action) and _has_arguments(action) else action
+        text = read_call(action).text if "name" in keyed(action) and _has_arguments(action) else action
         if (arguments := first(fields, ("action_input", "tool_input", "arguments", "args"))) is not None:
-            text = f"{as_text(text)}({as_text(unpacked(arguments))})"
-        return Step(as_text(text), as_text(first(fields, _OBSERVATION_KEYS)), as_text(reasoning))
+            text = f"{as_text(text) or NAMELESS}({as_text(unpacked(arguments))})"
+        return Step(as_text(text), _observation_of_step(fields), as_text(reasoning))
     if isinstance(item, list) and len(item) == 2:
         return Step(as_text(item[0]), as_text(item[1]))
     raise InputError(f"Step {number} cannot be read. {STEP_FORMS}")
+
+
+def _observation_of_step(fields: dict[str, Any]) -> str:
+    """With none of the usual keys, a single one such as `next_observation` will do."""
+    if not fields.keys().isdisjoint(_OBSERVATION_KEYS):
+        return as_text(first(fields, _OBSERVATION_KEYS))
+    keys = [key for key in fields if key.endswith("_observation") and not key.startswith(_NOT_WHAT_FOLLOWED)]
+    return as_text(fields[keys[0]]) if len(keys) == 1 else ""
 
 
 def _has_arguments(action: dict[str, Any]) -> bool:

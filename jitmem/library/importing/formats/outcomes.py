@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from jitmem.support.names import folded
 
 _FLAGS = ("success", "is_success", "successful", "succeeded", "won", "solved", "passed", "resolved")
-_NAMES = (*_FLAGS, "correct", "is_correct", "outcome", "reward", "final_reward", "score", "final_score")
+_SCORES = ("reward", "final_reward", "score", "final_score")
+_NAMES = (*_FLAGS, "correct", "is_correct", "outcome", *_SCORES, "win")
 _VAGUE = ("result", "label", "status")
 _SUFFIXES = ("_success", "_reward", "_score")
 _NOT_THE_VERIFIERS = ("verdict", "config", "args", "arguments", "input", "expected", "task")

@@ -8,7 +8,8 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from jitmem.errors import InputError
-from jitmem.library.importing.formats.messages import Turn, require_steps, steps_of
+from jitmem.library.importing.formats.messages import Turn, require_steps
+from jitmem.library.importing.formats.pairing import steps_of
 from jitmem.library.importing.formats.react import ACTION_LINE, read_react
 from jitmem.library.importing.formats.values import Reading
 from jitmem.types import Step
@@ -24,6 +25,7 @@ _MARKERS = tuple(
 )
 _ON_EVERY_PAGE = _MARKERS[1]
 """WebShop's marker. It repeats the task on each page, so a repeat begins no new episode."""
+_LABELLED = _MARKERS[2]
 _SMALL_TALK = """
 a afternoon again agent am an any anybody anyone are assist assistance assistant available bit
 bonjour bot buenas buenos can chat ciao could day dear do doing días evening folks for from get
@@ -79,17 +81,23 @@ class Statement(NamedTuple):
         """Where in its text this statement's episode begins: with the paragraph that leads up to it."""
         text = self.match.string
         start = text.rfind("\n", 0, self.match.start()) + 1
-        line_starts = [start]
+        line_starts, follows_a_gap = [start], False
         while start and len(line_starts) < _MOST_OPENING_LINES:
             before = text.rfind("\n", 0, start - 1) + 1
             line = text[before : start - 1]
-            if ACTION_LINE.match(line):  # The line after an earlier episode's action is its observation.
+            if ACTION_LINE.match(line):
+                # In labelled text, a blank line before the task ends the earlier episode, trailer and all.
+                if follows_a_gap and self.match.re is _LABELLED and not line.lstrip().startswith(">"):
+                    return line_starts[0]
+                # The line after an earlier episode's action is its observation.
                 return line_starts[-2] if len(line_starts) > 1 else line_starts[0]
             if _BOUNDARY.match(line) or (not line.strip() and len(line_starts) > 1):
                 break
             start = before
             if line.strip():
                 line_starts.append(start)
+            else:
+                follows_a_gap = True
         return line_starts[-1]
 
 
@@ -191,6 +199,8 @@ class TaskFinder:
             task, found = in_system[-1].task, "the last one stated in the system prompt"
         if self.given and not statements and not guesses and self.given not in task:
             start = 0  # That message may be no more than the first observation.
+        if not guesses and any(map(_is_an_act, turns[:start])):
+            guesses.append("What the agent did before the task was left out. Is the first message missing?")
         opening, steps = steps_of(turns[start:])
         strange = sorted({turn.role for turn in turns} - {"system", "user", "assistant", "tool"})
         guesses += [f"Messages from the role {role[:40]!r} were taken for observations." for role in strange]
@@ -216,6 +226,12 @@ def read_whole_chat(task: str, turns: Sequence[Turn]) -> Reading:
     return _reading(task, *steps_of(turns))
 
 
+def first_request(turns: Sequence[Turn]) -> str:
+    """What the user first asked for, or "" if nothing."""
+    requests = _requests(turns)
+    return turns[requests[0]].text if requests else ""
+
+
 def _action_starts(text: str) -> list[int]:
     return [match.start() for match in ACTION_LINE.finditer(text)]
 
@@ -226,6 +242,12 @@ def _requests(turns: Sequence[Turn]) -> list[int]:
     return [
         index for index, turn in enumerate(turns[:last]) if turn.role == "user" and not is_greeting(turn.text)
     ]
+
+
+def _is_an_act(turn: Turn) -> bool:
+    """Whether the agent did more in this turn than greet the user or ask what they want."""
+    only_asks = is_greeting(turn.text) or "?" in turn.text
+    return turn.role == "assistant" and (bool(turn.calls) or not only_asks)
 
 
 def _is_preamble(asked: Turn, answered: Turn, then: Turn | None = None) -> bool:
