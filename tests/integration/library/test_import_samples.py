@@ -176,6 +176,19 @@ def test_with_one_more_observation_than_actions_the_first_is_the_opening():
     assert stored()[0].opening == "a bill"
 
 
+@pytest.mark.parametrize(
+    ("name", "word", "respelt"),
+    [
+        ("inspect-log.json", "assistant", "Assistant."),
+        ("inspect-log.json", "user", "\uff55\uff53\uff45\uff52"),
+        ("langfuse-trace.json", "GENERATION", " generation"),
+    ],
+)
+def test_a_role_or_a_type_may_be_spelt_another_way(name, word, respelt):
+    load((SAMPLES / name).read_text().replace(f'"{word}"', f'"{respelt}"'), name=name)
+    assert list(map(gist, stored())) == RIGHT[name]
+
+
 def spoiled(value, rng):
     """The value with a few of its parts taken out, or replaced by those of another type."""
     if rng.random() < 0.04:

@@ -22,14 +22,18 @@ _READ_TYPES = ("GENERATION", "TOOL")
 _TYPES = (*_READ_TYPES, "SPAN", "EVENT", "AGENT", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
 
 
+def _type(observation: Row) -> str:
+    return as_text(observation.get("type")).strip().upper()
+
+
 def _is_observation(row: Row) -> bool:
     fields = keyed(row)
-    return fields.get("type") in _TYPES and fields.keys() >= {"trace_id", "start_time"}
+    return _type(fields) in _TYPES and fields.keys() >= {"trace_id", "start_time"}
 
 
 def _kept(row: Row) -> list[Row]:
     fields = keyed(row)
-    return [{EPISODE_KEY: fields.get("trace_id"), _KEY: row}] if fields.get("type") in _READ_TYPES else []
+    return [{EPISODE_KEY: fields.get("trace_id"), _KEY: row}] if _type(fields) in _READ_TYPES else []
 
 
 def _observations(entry: Any) -> list[Row]:
@@ -37,7 +41,7 @@ def _observations(entry: Any) -> list[Row]:
 
 
 def _recognises(entry: Any) -> bool:
-    return any(map(_is_observation, _observations(entry)[:1]))
+    return any(map(_is_observation, _observations(entry)))
 
 
 def _without_definitions(sent: Any) -> Any:
@@ -53,7 +57,7 @@ def _event(observation: Row) -> ModelCall | ToolRun:
         observation.get("input"),
         observation.get("output"),
     )
-    if observation["type"] == "GENERATION":
+    if _type(observation) == "GENERATION":
         messages = _without_definitions(unpacked(sent))
         return ModelCall(start, turns_in(messages, "user"), turns_in(output, "assistant"))
     return ToolRun(
@@ -68,9 +72,7 @@ def _event(observation: Row) -> ModelCall | ToolRun:
 
 
 def _read(entry: Any) -> Transcript:
-    observations = [
-        observation for observation in _observations(entry) if observation.get("type") in _READ_TYPES
-    ]
+    observations = [observation for observation in _observations(entry) if _type(observation) in _READ_TYPES]
     transcript = conversation(list(map(_event, observations)))
     if not transcript.turns:
         raise InputError("It has no generation with an input and an output. Export the trace with those.")

@@ -1,5 +1,6 @@
 """Chat messages in OpenAI's, Anthropic's, ShareGPT's and tau2's forms, and lists of steps."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -59,7 +60,8 @@ class Turn:
 def _role(fields: dict[str, Any]) -> str | None:
     name = first(fields, ROLE_KEYS)
     if isinstance(name, str):
-        return ROLES.get(name.strip().lower(), name.strip().lower())
+        word = unicodedata.normalize("NFKC", name).strip().rstrip(".:").lower()
+        return ROLES.get(word, word)
     kind = as_text(fields.get("type"))
     return "system" if kind == "reasoning" else ROLES.get(kind)
 
