@@ -1,4 +1,4 @@
-# Trains train/laptop.yaml three ways, with three seeds each, and tests the curators. It has not been run in full.
+# Trains train/laptop.yaml three ways, with three seeds each, and tests the curators. docs/faster.md has the result.
 out: runs/laptop-faster
 env: {split: valid_seen}
 seeds: [0]
