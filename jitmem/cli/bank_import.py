@@ -1,10 +1,9 @@
 """`jitmem bank import` and `jitmem bank judge`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +11,7 @@ import typer
 
 import jitmem
 from jitmem.cli.bank_options import AnyNamespace, BankPath, Namespace, Redact, RedactPatterns, pairs
+from jitmem.cli.record_warnings import RecordWarnings, summed_up
 from jitmem.cli.reporting import INCOMPLETE, Settings, reported
 from jitmem.errors import InputError
 from jitmem.support.terminal import log, one_line, printable, progress
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from jitmem.library.importing.importer import Findings, Importer
 
 Planning = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and stop.")]
-_SHOWN_PROBLEMS, _SHOWN_FILES = 100, 10
+_SHOWN_FILES = 10
 _NO_OUTCOME = (
     "%d episodes have no outcome, and cannot be recalled yet. Run this again with --assume-success, "
     "or with a judge such as judge.model=openai:gpt-5.4."
@@ -61,20 +61,19 @@ def _show(name: str, found: "Findings") -> None:
         lines.append(f"  first task: {one_line(example.task.description, 200)}")
         if example.steps:
             lines.append(f"  first action: {one_line(example.steps[0].action, 200)}")
-    for guess, times in found.all_guesses().items():
-        lines.append(f"  Check ({times} episodes): {guess}" if times else f"  Check: {guess}")
+    guesses = found.all_guesses()
+    about_files = summed_up(guess for guess, times in guesses.items() if not times)
+    lines += [f"  Check: {guess}" for guess in about_files]
+    lines += [f"  Check ({times} episodes): {guess}" for guess, times in guesses.items() if times]
     print(printable("\n".join(lines)))
 
 
-def _warn(numbers: Iterator[int], path: Path, line: int, problem: str) -> None:
-    if (number := next(numbers)) <= _SHOWN_PROBLEMS:
-        log.warning("%s, line %d: %s", path, line, problem)
-    elif number == _SHOWN_PROBLEMS + 1:
-        log.warning("Further bad records are counted, and not listed.")
-
-
 def _read(
-    files: Sequence[Path], importer: "Importer", batch_writer: "BatchWriter", judging: "Judging | None"
+    files: Sequence[Path],
+    importer: "Importer",
+    batch_writer: "BatchWriter",
+    judging: "Judging | None",
+    warnings: RecordWarnings,
 ) -> bool:
     """Returns whether every record could be read."""
     from jitmem.library.importing.batches import batches
@@ -89,6 +88,7 @@ def _read(
                     if judging:
                         judging.expect(waiting)
                 bar.advance(len(batch))
+    warnings.sum_up()
     for name, findings in found.items():
         _show(name, findings)
     if not any(findings.outcomes for findings in found.values()):
@@ -159,18 +159,19 @@ def import_logs(
             raise InputError(f"{bank} is both the bank and a file to import. Give --bank another path.")
         judging = Judging(jitmem.load_config(*settings), dry_run=dry_run) if settings else None
         pattern = compiled(task_pattern, "--task-pattern") if task_pattern else None
+        warnings = RecordWarnings()
         importer = Importer(
             Hints(task, steps, outcome, pattern, min_score, episode),
             Redactor(from_flags(redact, redact_pattern or ())),
             None if namespace is None else checked_namespace(namespace),
             assume_success,
             dict(pairs(metadata, "--metadata")),
-            partial(_warn, count(1)),
+            warnings.warn,
         )
         if left_out:
             print(printable(f"Left out {len(left_out)} other files, such as {left_out[0]}."))
         with closing(BatchWriter(bank, overwrite=replace, dry_run=dry_run)) as batch_writer:
-            all_read = _read(files, importer, batch_writer, judging)
+            all_read = _read(files, importer, batch_writer, judging, warnings)
             counts = (_STORED[what].format(number) for what, number in batch_writer.stored.items())
             print("Nothing was stored." if dry_run else " ".join(counts))
             undecided = len(batch_writer.waiting)

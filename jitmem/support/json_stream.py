@@ -14,6 +14,11 @@ from jitmem.support.text import BLOCK_BYTES, TextWindow, decode_file
 
 _SPACE = re.compile(r"\s*")
 LOOSE_SEPARATORS = re.compile(r"[\s,`]*")
+BRACKETS = re.compile(
+    r'"(?:[^"\\]++|\\.)*+"|(?P<opens>[\[{])|(?P<closes>[\]}])|(?P<stray_comma>,(?=\s*[\]}]))|(?P<cut>")',
+    re.DOTALL,
+)
+"""Finds the brackets outside strings, a comma before a closing one, and a string that does not end."""
 _LOOKAHEAD = 2**14
 _LONGEST_TOKEN = 16
 """An error this near the window's end may be only a word or an escape that the window cuts."""
@@ -28,6 +33,40 @@ class BrokenArray(ValueError):
     """An array is cut off, or lacks a comma."""
 
 
+class ForgivingDecoder(json.JSONDecoder):
+    """Also takes raw control characters in strings, and a comma after the last item or field."""
+
+    def __init__(self) -> None:
+        super().__init__(strict=False)
+
+    def raw_decode(self, s: str, idx: int = 0) -> tuple[Any, int]:
+        try:
+            return super().raw_decode(s, idx)
+        except json.JSONDecodeError as error:
+            # Python 3.13 points at the comma, and earlier versions at the bracket.
+            if not s.startswith((",", "]", "}"), error.pos):
+                raise
+        try:
+            value, length = super().raw_decode(_without_stray_commas(s, idx))
+        except json.JSONDecodeError as error:
+            raise json.JSONDecodeError(error.msg, s, idx + error.pos) from None
+        return value, idx + length
+
+
+def _without_stray_commas(text: str, start: int) -> str:
+    """The value that starts here. A space stands for each stray comma, so that positions stay the same."""
+    pieces, depth, end = [], 0, len(text)
+    for match in BRACKETS.finditer(text, start):
+        depth += bool(match["opens"]) - bool(match["closes"])
+        if match["stray_comma"]:
+            pieces.append(text[start : match.start()])
+            start = match.end()
+        elif depth <= 0:
+            end = match.end()
+            break
+    return " ".join([*pieces, text[start:end]])
+
+
 class JsonReader:
     """Reads JSON values from a window on a text.
 
@@ -37,15 +76,18 @@ class JsonReader:
 
     def __init__(self, window: TextWindow, limit: int, *, strict: bool) -> None:
         self._window, self._limit, self._strict = window, limit, strict
-        self._decoder = json.JSONDecoder(strict=strict)
+        self._decoder = json.JSONDecoder() if strict else ForgivingDecoder()
 
-    def peek_value(self) -> tuple[Any, int]:
-        """The value that starts here, and its end in the window. Raises ValueError or RecursionError."""
+    def peek_value(self, offset: int = 0) -> tuple[Any, int]:
+        """The value that starts this far ahead, and its end in the window.
+
+        Raises ValueError or RecursionError.
+        """
         window, wanted = self._window, _LOOKAHEAD
         while True:
-            ahead = window.fill(wanted)
+            ahead = window.fill(offset + wanted) - offset
             try:
-                value, end = self._decoder.raw_decode(window.text, window.at)
+                value, end = self._decoder.raw_decode(window.text, window.at + offset)
             except json.JSONDecodeError as error:
                 ran_out = "Unterminated" in error.msg or error.pos > len(window.text) - _LONGEST_TOKEN
                 if ahead < wanted or not ran_out:
@@ -53,7 +95,7 @@ class JsonReader:
                 self._check_size(ahead)
                 wanted = min(ahead * 4, self._limit + 1)
             else:
-                self._check_size(end - window.at)
+                self._check_size(end - window.at - offset)
                 return value, end
 
     def _check_size(self, characters: int) -> None:

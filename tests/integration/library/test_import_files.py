@@ -76,3 +76,42 @@ def test_a_cut_off_gzip_file_keeps_what_it_holds():
     assert done.exit_code == 3
     assert "gzip file is cut off" in done.output
     assert 800 < len(stored()) < 900
+
+
+def test_one_damaged_record_in_a_one_line_array_costs_no_other_and_mending_it_adds_only_it():
+    text = json.dumps(episodes(200))
+    done = load(text.replace('order 4"', "order 4"), name="log.json")
+    assert done.exit_code == 3
+    assert "Added 199." in done.output
+    assert "was not read" in done.output
+    mended = load(text, name="log.json")
+    assert mended.exit_code == 0
+    assert "199 were there already. Added 1." in mended.output
+
+
+def test_a_table_with_units_and_totals_gives_the_ids_of_the_clean_one():
+    load(table(), name="clean.csv")
+    done = load(table().replace("\r\n", "\r\n,#,,,0/1\r\n", 1) + "Total,9,,,2\r\n", name="sheet.csv")
+    assert done.exit_code == 0
+    assert done.stdout.endswith("\n3 were there already.\n")
+    assert "Check: A row of units was left out (sheet.csv, line 2)." in done.output
+    assert "Check: A row of totals was left out (sheet.csv, line 12)." in done.output
+
+
+def test_repeated_warnings_are_summed_up_and_hide_no_other():
+    lines = [json.dumps(episodes(1)[0]), *['{"nothing": 1}'] * 200, '{"cut": ']
+    done = load("\n".join(lines))
+    assert done.exit_code == 3
+    assert done.output.count("Name their field") == 3
+    assert re.search(r'197 more like "No messages.*": log.jsonl, lines 5, 6, .*14; and later', done.output)
+    assert "line 202: It is not valid JSON" in done.output
+    assert "201 unreadable" in done.output
+
+
+def test_remarks_about_many_files_are_summed_up():
+    Path("logs").mkdir()
+    for number in range(20):
+        Path(f"logs/{number}.json").touch()
+    done = load(episodes(1), "logs")
+    assert done.output.count("A file holds no records (") == 3
+    assert 'Check: 17 more like "A file holds no records".' in done.output

@@ -8,10 +8,13 @@ from itertools import chain, islice
 from pathlib import Path
 
 from jitmem.errors import InputError
-from jitmem.library.importing.files.documents import JsonDocument, has_json_lines, is_part, json_lines
+from jitmem.library.importing.files.documents import JsonDocument
+from jitmem.library.importing.files.lines import has_json_lines, json_lines
 from jitmem.library.importing.files.log_file import DAMAGED_TEXT, UNDECODED, LogEntry, LogFile
 from jitmem.library.importing.files.named_rows import TELLING_ROWS, named_episodes, row_layout
-from jitmem.library.importing.files.rows import csv_rows, grouped
+from jitmem.library.importing.files.rows import grouped
+from jitmem.library.importing.files.shapes import is_episode, is_part
+from jitmem.library.importing.files.tables import csv_rows
 from jitmem.library.importing.formats.own import exported
 from jitmem.library.importing.formats.react import ACTION_LINE
 from jitmem.library.importing.formats.tasks import TaskFinder
@@ -24,6 +27,7 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".log", ".tra
 _JSON_START = re.compile(r'\{|\[\s*(?:[\[{"\]]|$)')
 _BEFORE_THE_DATA = re.compile(r"(?:\s|```.*|//.*)*")
 _SQLITE = "SQLite format 3\0"
+_EARLY_VALUES, _MOST_EARLY_ENTRIES = 3, 1000
 
 
 def _suffix(path: Path) -> str:
@@ -70,7 +74,11 @@ def _text(log: LogFile, hints: Hints, guess: Callable[[str], None]) -> Iterator[
     episodes = TaskFinder(pattern=hints.task_pattern).split(text)
     if len(episodes) > 1:
         guess("Each task in the text was taken for an episode.")
-    yield from (LogEntry(line + log.line - 1, {"text": episode}) for line, episode in episodes)
+    entries = [LogEntry(line + log.line - 1, {"text": episode}) for line, episode in episodes]
+    if log.damage and entries:
+        entries[-1] = LogEntry(entries[-1].line, problem="This episode may be cut off, so it was not read.")
+    log.move_to(len(log.text))
+    yield from entries
 
 
 def _bank(path: Path) -> Iterator[LogEntry]:
@@ -86,6 +94,37 @@ def _bank(path: Path) -> Iterator[LogEntry]:
     yield from (LogEntry(damage.position, problem=str(damage)) for damage in damaged)
 
 
+def _json(log: LogFile) -> Iterator[LogEntry]:
+    if not has_json_lines(log):
+        return JsonDocument(log).entries()
+    entries = json_lines(log)
+    early = list(islice(entries, 2))
+    if len(early) == 1 and early[0].problem and log.path.is_file():
+        # The only line may be a whole array, in which one damaged record should not cost the others.
+        again = LogFile(log.path)
+        again.skip(_BEFORE_THE_DATA)
+        return JsonDocument(again).entries()
+    return chain(early, entries)
+
+
+def _early(entries: Iterator[LogEntry]) -> list[LogEntry]:
+    """The first few entries that could be read, and the problems among them."""
+    early, values = [], 0
+    for entry in islice(entries, _MOST_EARLY_ENTRIES):
+        early.append(entry)
+        values += not entry.problem
+        if values == _EARLY_VALUES:
+            break
+    return early
+
+
+def _are_rows(early: Sequence[LogEntry]) -> bool:
+    """Whether the entries are parts of episodes. One stray message among whole episodes is no such sign."""
+    objects = [entry.value for entry in early if isinstance(entry.value, dict)]
+    has_episodes = any(is_episode(entry.value) and not is_part(entry.value) for entry in early)
+    return any(map(is_part, objects)) and not has_episodes
+
+
 def _entries(log: LogFile, hints: Hints, guess: Callable[[str], None]) -> Iterator[LogEntry]:
     log.skip(_BEFORE_THE_DATA)
     start, suffix = log.peek(2**16), _suffix(log.path)
@@ -96,9 +135,9 @@ def _entries(log: LogFile, hints: Hints, guess: Callable[[str], None]) -> Iterat
         raise InputError("It is not text. Unpack it, or save it as JSON, JSONL or CSV.")
     is_json = bool(_JSON_START.match(start)) or suffix in (".json", ".jsonl", ".ndjson")
     if is_json:
-        entries = json_lines(log) if has_json_lines(log) else JsonDocument(log).entries()
+        entries = _json(log)
     elif suffix in (".csv", ".tsv") or not ACTION_LINE.search(start):
-        entries = csv_rows(log)
+        entries = csv_rows(log, guess)
     else:
         entries = _text(log, hints, guess)
     if is_json and not (hints.steps or hints.episode):
@@ -107,10 +146,11 @@ def _entries(log: LogFile, hints: Hints, guess: Callable[[str], None]) -> Iterat
         if layout := row_layout(telling):
             yield from named_episodes(entries, layout, guess)
             return
-    early = list(islice(entries, 3))
+    early = _early(entries)
+    if not early and not log.damage:
+        guess(f"A file holds no records ({log.path}).")
     entries = chain(early, entries)
-    are_rows = any(isinstance(entry.value, dict) and is_part(entry.value) for entry in early)
-    if hints.episode or (are_rows and not hints.steps):
+    if hints.episode or (_are_rows(early) and not hints.steps):
         entries = grouped(entries, hints.episode, guess, is_table=not is_json)
     yield from entries
 

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitmem.library.importing.formats.values import MAX_CHARACTERS
 from jitmem.support.text import BLOCK_BYTES, NOT_TEXT, TextWindow, decode
@@ -37,14 +37,24 @@ class LogEntry:
     problem: str | None = None
 
 
+class Place(NamedTuple):
+    """A place in a log's text, as an editor shows it."""
+
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"line {self.line}, column {self.column}"
+
+
 class LogFile(TextWindow):
-    """A window on a log's text that knows its line number."""
+    """A window on a log's text that knows its line and column."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.damage: str | None = None
         """Set if the file could not be read to its end."""
-        self.line = 1
+        self.line = self._column = 1
         super().__init__(decode(self._blocks(), _MARK_DAMAGE))
 
     def _blocks(self) -> Iterator[bytes]:
@@ -53,13 +63,29 @@ class LogFile(TextWindow):
                 file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
                 while block := file.read1(BLOCK_BYTES):
                     yield block
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            self.damage = "The gzip file is cut off or damaged here. Copy it again."
+        except EOFError:
+            self.damage = "The gzip file is cut off here, so its rest was not read. Copy it again."
+        except (zlib.error, gzip.BadGzipFile):
+            # gzip's checksum comes last, so damage may show only long after the text that it changed.
+            self.damage = (
+                "The gzip file is damaged. Its rest was not read, and the records before this may be wrong. "
+                "Copy it again."
+            )
         except OSError as error:
             self.damage = f"It cannot be read: {error.strerror}. Check its permissions."
 
+    @property
+    def place(self) -> Place:
+        return Place(self.line, self._column)
+
+    def place_of(self, at: int) -> Place:
+        """The place of a position that lies ahead in the window."""
+        if newlines := self.text.count("\n", self.at, at):
+            return Place(self.line + newlines, at - self.text.rfind("\n", self.at, at))
+        return Place(self.line, self._column + at - self.at)
+
     def move_to(self, at: int) -> None:
-        self.line += self.text.count("\n", self.at, at)
+        self.line, self._column = self.place_of(at)
         self.at = at
 
     def read_line(self) -> str | None:

@@ -1,80 +1,40 @@
-"""Logs with one row for each message or step: CSV files, and putting an episode's rows together."""
+"""Logs with one row for each message or step: putting an episode's rows together."""
 
-import csv
 import json
-import re
+import math
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from itertools import groupby, zip_longest
+from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 from jitmem.errors import InputError
-from jitmem.library.importing.files.log_file import DAMAGED_TEXT, UNDECODED, LogEntry, LogFile
+from jitmem.library.importing.files.log_file import LogEntry
 from jitmem.library.importing.formats.messages import ACTION_KEYS, CONTENT_KEYS, ROLE_KEYS, is_message
 from jitmem.library.importing.formats.values import MAX_CHARACTERS, TOO_LARGE, as_text, first, keyed
 from jitmem.support.names import folded
 
 _EPISODES = ("conversation", "episode", "trajectory", "session", "thread", "chat", "dialogue", "trace", "run")
-_EPISODE_KEYS = (*(f"{name}_id" for name in (*_EPISODES, "conv", "ticket")), *_EPISODES, "task_id", "task")
+EPISODE_KEYS = (*(f"{name}_id" for name in (*_EPISODES, "conv", "ticket")), *_EPISODES, "task_id", "task")
 _ORDER_KEYS = ("turn", "turn_idx", "turn_index", "message_index", "step", "seq", "sequence", "order", "index")
-_MOST_TITLE_LINES = 20
 _ATTEMPT_KEYS = ("trial", "attempt", "seed")
 _IN_EPISODES = """
 SELECT min(rowid) OVER same, line, row FROM rows WINDOW same AS (PARTITION BY episode)
 ORDER BY 1, CASE WHEN count(turn) OVER same = count(*) OVER same THEN turn END, rowid
 """
 """Episodes come in the order of their first rows, and rows in the order of their turns if all have one."""
+_ROW_LOST = (
+    "A row could not be read, so its episode may lack a step, its task or its outcome. Mend the row before "
+    "you import, or else delete that episode's record and import again."
+)
 _OF_ONE_ROW = frozenset((*ROLE_KEYS, *CONTENT_KEYS, *ACTION_KEYS, *_ORDER_KEYS, "observation", "result"))
-
-
-def _is_header(line: str) -> bool:
-    names = {folded(cell.strip('" ')) for cell in re.split("[,;\t|]", line)}
-    return len(names) > 1 and not names.isdisjoint((*ROLE_KEYS, *ACTION_KEYS, "messages", "task"))
-
-
-def csv_rows(log: LogFile) -> Iterator[LogEntry]:
-    def lines() -> Iterator[str]:
-        while (line := log.read_line()) != "":
-            if line is None:
-                raise csv.Error(TOO_LARGE)
-            yield line
-
-    top = log.peek(2**16).split("\n")[:_MOST_TITLE_LINES]
-    titles = next((number for number, line in enumerate(top) if _is_header(line)), 0)
-    delimiter = max(",;\t|", key=top[titles].count)
-    for _ in range(titles):
-        log.read_line()
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
-    header: list[str] = []
-    reader = csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")
-    while log.fill(1):
-        line = log.line
-        try:
-            cells = next(reader)
-        except csv.Error as error:
-            yield LogEntry(line, problem=f"This row is not valid CSV, or is cut off ({error}).")
-            reader = csv.reader(lines(), reader.dialect)
-            continue
-        trimmed = [cell.strip() for cell in cells]
-        if not any(trimmed) or trimmed == header:
-            continue
-        if not header:
-            header = trimmed
-        elif any(UNDECODED in cell for cell in cells):
-            yield LogEntry(line, problem=DAMAGED_TEXT)
-        elif any(cells[len(header) :]) or (len(cells) < len(header) and not log.fill(1)):
-            yield LogEntry(line, problem=f"This row has {len(cells)} cells, and the header {len(header)}.")
-        else:
-            yield LogEntry(
-                line, {name: cell for name, cell in zip_longest(header, cells, fillvalue="") if name}
-            )
 
 
 def _number(value: Any) -> float | None:
     with suppress(TypeError, ValueError, OverflowError):
-        return float(value)
+        if math.isfinite(number := float(value)):
+            return number
     return None
 
 
@@ -108,13 +68,14 @@ def grouped(
 ) -> Iterator[LogEntry]:
     """One entry for each episode's rows. Episodes may be interleaved, so rows wait in a temporary file."""
     # A bare `id` names the episode in a table, but in JSON it is the message's own.
-    candidates = (*_EPISODE_KEYS, "id") if is_table else _EPISODE_KEYS
+    candidates = (*EPISODE_KEYS, "id") if is_table else EPISODE_KEYS
     key = folded(column) if column else None
     episode_name = ""
     with _temporary_database() as db:
         db.execute("CREATE TABLE rows (episode TEXT, turn REAL, line INTEGER, row TEXT)")
         for number, entry in enumerate(entries):
             if not isinstance(entry.value, dict):
+                guess(_ROW_LOST)
                 yield LogEntry(entry.line, problem=entry.problem or "It is no message or step.")
                 continue
             fields = keyed(entry.value)
