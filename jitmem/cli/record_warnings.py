@@ -20,8 +20,8 @@ class _Kind:
 
     example: str
     count: int = 0
-    places: list[tuple[Path, int]] = field(default_factory=list)
-    """The first few that got no warning of their own."""
+    places: dict[tuple[Path, int], None] = field(default_factory=dict)
+    """The first few lines whose records got no warning of their own. One line may hold many."""
 
 
 class RecordWarnings:
@@ -40,14 +40,15 @@ class RecordWarnings:
         kind.count += 1
         if kind.count <= _IN_FULL:
             log.warning("%s, line %d: %s", path, line, problem)
-        elif kind.count <= _IN_FULL + _PLACES_NAMED:
-            kind.places.append((path, line))
+        elif len(kind.places) <= _PLACES_NAMED:
+            kind.places[path, line] = None
 
     def sum_up(self) -> None:
         for kind in self._kinds.values():
             if kind.places:
                 more = kind.count - _IN_FULL
-                where = _listed(kind.places) + ("; and later" if more > len(kind.places) else "")
+                named = list(kind.places)[:_PLACES_NAMED]
+                where = _listed(named) + ("; and later" if len(kind.places) > len(named) else "")
                 log.warning('%d more like "%s": %s.', more, _gist(kind.example), where)
         if self._of_other_kinds:
             log.warning("%d more have other problems. Mend those above to see them.", self._of_other_kinds)
@@ -71,7 +72,7 @@ def _gist(problem: str) -> str:
 
 def _listed(places: list[tuple[Path, int]]) -> str:
     files = []
-    for path, of_one_file in groupby(dict.fromkeys(places), key=itemgetter(0)):
+    for path, of_one_file in groupby(places, key=itemgetter(0)):
         lines = [str(line) for _, line in of_one_file]
         files.append(f"{path}, {'line' if len(lines) == 1 else 'lines'} {', '.join(lines)}")
     return "; ".join(files)

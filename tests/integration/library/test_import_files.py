@@ -108,6 +108,12 @@ def test_repeated_warnings_are_summed_up_and_hide_no_other():
     assert "201 unreadable" in done.output
 
 
+def test_many_bad_records_on_one_line_do_not_hide_the_next_file():
+    Path("late.json").write_text('{"nothing": 1}')
+    done = load(json.dumps([*episodes(1), *[{"nothing": 1}] * 30]), "late.json", name="log.json")
+    assert re.search(r"28 more like .*: log.json, line 1; late.json, line 1\.", done.output)
+
+
 def test_remarks_about_many_files_are_summed_up():
     Path("logs").mkdir()
     for number in range(20):
