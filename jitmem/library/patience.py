@@ -2,10 +2,11 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from dataclasses import dataclass
 from time import monotonic
+from typing import Any
 
 from jitmem.errors import Outage
 from jitmem.support.aio import LoopThread
@@ -16,6 +17,8 @@ _FAILURES_IN_A_ROW = 2
 _NO_WAIT = 1.0
 """Seconds. An attempt that failed sooner held nobody up, and may as well be made again."""
 _SECONDS_BETWEEN_TRIALS = 10.0
+
+_Recall = Callable[[], Coroutine[Any, Any, Payload]]
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,11 @@ class Patience:
         self._next_trial = 0.0
         self._usual_seconds = 0.0
 
-    def begin(self, recall: Callable[[], Awaitable[Payload]], deadline: float | None) -> Attempt:
+    def begin(self, recall: _Recall, deadline: float | None) -> Attempt:
         """While the curator is down, this raises Outage, but for a trial that is not waited for long."""
         if deadline is None:
-            return Attempt(self._loop_thread.start(_awaited(recall)), None, "")
-        seconds, too_late = deadline, f"The recall took longer than its deadline of {deadline:g} seconds."
+            return Attempt(self._loop_thread.start(recall()), None, "")
+        seconds, too_late = deadline, _past_deadline(deadline)
         with self._lock:
             if self._failures >= _FAILURES_IN_A_ROW:
                 too_late = f"The curator is down, so it is not waited for. {self._last_failure}"
@@ -74,13 +77,13 @@ class Patience:
                 seconds = min(deadline, max(_NO_WAIT, 2 * self._usual_seconds))
         return Attempt(self._loop_thread.start(self._bounded(recall, deadline)), seconds, too_late)
 
-    async def _bounded(self, recall: Callable[[], Awaitable[Payload]], deadline: float) -> Payload:
+    async def _bounded(self, recall: _Recall, deadline: float) -> Payload:
         began = monotonic()
         try:
             async with asyncio.timeout(deadline):
                 briefing = await recall()
         except TimeoutError:
-            late = Outage(f"The recall took longer than its deadline of {deadline:g} seconds.")
+            late = Outage(_past_deadline(deadline))
             self._note_failure(late)
             raise late from None
         except Outage as error:
@@ -102,5 +105,5 @@ class Patience:
             self._failures, self._usual_seconds = 0, seconds
 
 
-async def _awaited(recall: Callable[[], Awaitable[Payload]]) -> Payload:
-    return await recall()
+def _past_deadline(deadline: float) -> str:
+    return f"The recall took longer than its deadline of {deadline:g} seconds."

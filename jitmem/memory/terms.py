@@ -33,6 +33,11 @@ def terms(text: str) -> list[str]:
     return [term for word in _WORD.findall(text) for term in _terms_of_word(word)]
 
 
+def overlap(left: set[str], right: set[str]) -> float:
+    """The share of all their words that both have."""
+    return len(left & right) / max(len(left | right), 1)
+
+
 @lru_cache(maxsize=2**16)
 def _terms_of_word(word: str) -> tuple[str, ...]:
     """Outside the Latin script, parts of a word count too, so that it is found with another ending."""

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from jitmem.config import TrainSettings
 from jitmem.config.settings import RERANKERS
 from jitmem.memory.bank import Record
+from jitmem.memory.terms import overlap
 from jitmem.train.data import TrainingSet, TrainingTask, take_turns
 from jitmem.train.ranks import on_first
 from jitmem.train.reward import Rollout
@@ -115,12 +116,12 @@ def traits(training_set: TrainingSet, task: Task) -> Traits:
     retrieved = [_action_words(record.trajectory) for record in _closest_records(training_set, task)]
     if len(retrieved) > 1:
         # Where the memories all did the same, there is little for briefings to differ in.
-        found |= _level("agreement", fmean(_overlap(*pair) for pair in combinations(retrieved, 2)))
+        found |= _level("agreement", fmean(overlap(*pair) for pair in combinations(retrieved, 2)))
     if own := training_set.pooled(task):
         length = len(own.trajectory.steps) / training_set.setup.config.env.max_steps
         found |= {f"pool {own.verdict.success}": 0.2} | _level("length", min(length, 1.5))
         if retrieved:
-            overlaps = [_overlap(_action_words(own.trajectory), words) for words in retrieved]
+            overlaps = [overlap(_action_words(own.trajectory), words) for words in retrieved]
             found |= _level("closest", overlaps[0]) | _level("best", max(overlaps))
     return found
 
@@ -136,10 +137,6 @@ def _closest_records(training_set: TrainingSet, task: Task) -> list[Record]:
 
 def _action_words(trajectory: Trajectory) -> set[str]:
     return {word for step in trajectory.steps for word in step.action.lower().split()}
-
-
-def _overlap(left: set[str], right: set[str]) -> float:
-    return len(left & right) / max(len(left | right), 1)
 
 
 def _level(name: str, value: float) -> Traits:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from jitmem.memory.index import Match
-from jitmem.memory.terms import terms
+from jitmem.memory.terms import overlap, terms
 from jitmem.types import Task
 
 CLOSENESS = "closeness"
@@ -29,7 +29,7 @@ def describe(task: Task, shortlist: Sequence[Match]) -> list[Features]:
         saw = _words(step.observation for step in trajectory.steps)
         features = {
             CLOSENESS: closeness[place],
-            "task words in common": _overlap(wanted, own),
+            "task words in common": overlap(wanted, own),
             "task words in its task": _share(wanted, own),
             "task words in its actions": _share(wanted, did),
             "task words in its observations": _share(wanted, saw),
@@ -51,10 +51,6 @@ def _from_0_to_1(scores: Sequence[float]) -> list[float]:
     return [(score - low) / (high - low) if high > low else 0.0 for score in scores]
 
 
-def _overlap(left: set[str], right: set[str]) -> float:
-    return len(left & right) / max(len(left | right), 1)
-
-
 def _share(wanted: set[str], among: set[str]) -> float:
     return len(wanted & among) / max(len(wanted), 1)
 
@@ -64,7 +60,7 @@ def _agreement(place: int, actions: Sequence[set[str]], closeness: Sequence[floa
     others = [other for other in range(len(actions)) if other != place]
     weights = [closeness[other] + 0.1 for other in others]
     alike = (
-        _overlap(actions[place], actions[other]) * weight
+        overlap(actions[place], actions[other]) * weight
         for other, weight in zip(others, weights, strict=True)
     )
     return sum(alike) / sum(weights) if others else 0.0
