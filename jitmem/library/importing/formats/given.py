@@ -5,7 +5,12 @@ from typing import Any
 from jitmem.errors import InputError
 from jitmem.library.importing.formats.messages import STEP_FORMS, is_message, read_steps, read_turns
 from jitmem.library.importing.formats.tasks import read_whole_chat
-from jitmem.library.importing.formats.values import Reading
+from jitmem.library.importing.formats.values import Reading, plain
+
+
+def given_steps(value: Any) -> Any:
+    """A copy in JSON's own types, for `read_given`. Make it before the caller can change the value."""
+    return plain(value)
 
 
 def read_given(task: str, steps: Any) -> Reading:
