@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import jitmem
-from jitmem.cli import bank, calibrate, estimates, grid, hub, recipes, results
+from jitmem.cli import bank, calibrate, estimates, grid, hub, recipes, results, serve
 from jitmem.cli.reporting import INCOMPLETE, DryRun, Estimating, Settings, reported
 from jitmem.errors import InputError
 from jitmem.hooks import Downloads, Generates, offers
@@ -125,7 +125,7 @@ for _command in (
     hub.push,
     hub.pull,
     recipes.recipes,
-    bank.mcp,
+    serve.mcp,
 ):
     app.command()(_command)
 

@@ -1,28 +1,25 @@
-"""`jitmem bank`: looking into a bank, and taking records out. And `jitmem mcp`, which serves one."""
+"""`jitmem bank`: looking into a bank, and taking records out."""
 
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, redirect_stdout, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import jitmem
 from jitmem.cli import bank_import
 from jitmem.cli.bank_options import (
     AnyNamespace,
     BankPath,
     Namespace,
-    Redact,
-    RedactPatterns,
     Where,
     matches,
     pairs,
 )
-from jitmem.cli.reporting import INCOMPLETE, Settings, reported
+from jitmem.cli.reporting import INCOMPLETE, reported
 from jitmem.errors import InputError
 from jitmem.memory.damage import Skipped
 from jitmem.support.files import storable, writing
@@ -225,27 +222,3 @@ def delete(
                 "These are too damaged to tell whether they match, and are kept: %s.", ", ".join(undecided)
             )
             raise typer.Exit(INCOMPLETE)
-
-
-def mcp(
-    bank: BankPath,
-    settings: Settings = None,
-    namespace: Namespace = None,
-    redact: Redact = None,
-    redact_pattern: RedactPatterns = None,
-) -> None:
-    """Serve recall and record over stdio. Settings such as curator.model=openai:gpt-5.4 add a curator."""
-    with reported():
-        from jitmem.library.redaction import from_flags
-        from jitmem.memory.bank import DEFAULT_NAMESPACE
-        from jitmem.serve.mcp import build_server
-
-        with redirect_stdout(sys.stderr):  # stdout belongs to the protocol.
-            memory = jitmem.Memory(
-                bank,
-                namespace=DEFAULT_NAMESPACE if namespace is None else namespace,
-                redact=from_flags(redact, redact_pattern or ()),
-                config=jitmem.load_config(*settings or ()),
-            )
-        with memory:
-            build_server(memory).run()

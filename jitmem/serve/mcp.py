@@ -1,80 +1,65 @@
-"""A `Memory` as two MCP tools."""
+"""A `Memory` as MCP tools."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Annotated, Any
+from inspect import getdoc
+from typing import Any
 
-from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
-from pydantic import BaseModel, Field
+from mcp.server.lowlevel import Server
+from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
 
-from jitmem import __version__
-from jitmem.errors import JitmemError
+from jitmem.errors import InputError, JitmemError
+from jitmem.library.importing.formats.values import unpacked
 from jitmem.library.memory import Memory
+from jitmem.serve.mcp_sdk import sdk_server
+from jitmem.serve.messages import RecallArguments, Recalled, RecordArguments, Recorded
 
 _INSTRUCTIONS = "Memory of earlier tasks. Call recall before you start a task, and record when you end one."
-TaskText = Annotated[str, Field(description="What is to be done, in a sentence or two.")]
-Steps = Annotated[
-    list[Any],
-    Field(
-        description="What you did, in order.",
-        json_schema_extra={
-            "items": {
-                "type": "object",
-                "properties": {"action": {"type": "string"}, "observation": {"type": "string"}},
+_TOOLS: dict[str, tuple[type[BaseModel], type[BaseModel], dict[str, bool]]] = {
+    "recall": (RecallArguments, Recalled, {"readOnlyHint": True}),
+    "record": (RecordArguments, Recorded, {"destructiveHint": False}),
+}
+_SENT_AS_TEXT = ("steps", "metadata")
+"""Some clients send a list or an object as a string of JSON."""
+
+
+class _MemoryTools:
+    """Checks a tool's arguments, and calls the memory."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+
+    def described(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": name,
+                "description": getdoc(arguments),
+                "inputSchema": arguments.model_json_schema(),
+                "outputSchema": result.model_json_schema(),
+                "annotations": hints,
             }
-        },
-    ),
-]
-Success = Annotated[
-    bool | None, Field(description="Whether the task was achieved. Omit it to ask the judge.")
-]
+            for name, (arguments, result, hints) in _TOOLS.items()
+        ]
+
+    async def call(self, name: str, arguments: dict[str, Any], request: Request | None) -> dict[str, Any]:
+        try:
+            result = await self._result(name, arguments)
+        except (JitmemError, ValidationError) as error:
+            return {"content": [{"type": "text", "text": str(error)}], "isError": True}
+        text = {"type": "text", "text": result.model_dump_json(indent=2)}
+        return {"content": [text], "structuredContent": result.model_dump(mode="json"), "isError": False}
+
+    async def _result(self, name: str, arguments: dict[str, Any]) -> BaseModel:
+        given = {key: unpacked(value) if key in _SENT_AS_TEXT else value for key, value in arguments.items()}
+        if name == "recall":
+            asked = RecallArguments.model_validate(given, strict=False)
+            briefing = await self._memory.arecall(asked.task, asked.steps)
+            return Recalled(text=briefing.text, sources=list(briefing.sources))
+        if name == "record":
+            done = RecordArguments.model_validate(given, strict=False)
+            stored = await self._memory.arecord(done.task, done.steps, done.success, metadata=done.metadata)
+            return Recorded(id=stored.id, success=stored.success, reason=stored.reason)
+        raise InputError(f"There is no such tool. The tools are: {', '.join(_TOOLS)}.")
 
 
-class Recalled(BaseModel):
-    """A briefing, and the ids of the records that it was made from."""
-
-    text: str
-    sources: list[str]
-
-
-class Recorded(BaseModel):
-    """A stored record's id and verdict. While it waits for a verdict, success is null."""
-
-    id: str
-    success: bool | None
-    reason: str
-
-
-@contextmanager
-def _told_to_the_client() -> Iterator[None]:
-    try:
-        yield
-    except JitmemError as error:
-        raise ToolError(str(error)) from None
-
-
-def build_server(memory: Memory) -> MCPServer:
-    server = MCPServer("jitmem", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING")
-
-    @server.tool(annotations=ToolAnnotations(read_only_hint=True))
-    async def recall(task: TaskText, steps: Steps = []) -> Recalled:  # noqa: B006  # It is never changed.
-        """Get what earlier, similar tasks can tell you about this one. With none, the text is empty.
-
-        If you get stuck, ask again with your steps so far.
-        """
-        with _told_to_the_client():
-            payload = await memory.arecall(task, steps)
-        return Recalled(text=payload.text, sources=list(payload.sources))
-
-    @server.tool(annotations=ToolAnnotations(destructive_hint=False))
-    async def record(
-        task: TaskText, steps: Steps, success: Success = None, metadata: dict[str, Any] | None = None
-    ) -> Recorded:
-        """Store a finished task, with each action that you took and what came of it."""
-        with _told_to_the_client():
-            stored = await memory.arecord(task, steps, success, metadata=metadata)
-        return Recorded(id=stored.id, success=stored.success, reason=stored.reason)
-
-    return server
+def build_server(memory: Memory) -> Server[Any]:
+    return sdk_server(_MemoryTools(memory), _INSTRUCTIONS)

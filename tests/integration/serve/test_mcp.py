@@ -10,6 +10,7 @@ from mcp import Client, StdioServerParameters
 import jitmem
 from tests.support.helpers import ROOT
 from tests.support.server import completion
+from tests.support.serving import mcp_1_calls
 
 
 @pytest.mark.slow
@@ -45,3 +46,18 @@ def test_a_real_client_records_and_recalls_with_the_documented_config(server):
         ("pay [redacted]", {"a": 1}),
         ("pay later", {}),
     ]
+
+
+@pytest.mark.slow
+def test_version_1_of_the_sdk_serves_and_calls_the_tools():
+    Path("noisy.py").write_text("def redact(text):\n    print('{', end='', flush=True)\n    return text\n")
+    calls = [
+        ("record", {"task": "pay the bill", "steps": [["pay()", "paid"]], "success": True}),
+        ("recall", {"task": "pay a bill"}),
+        ("recall", {"task": "pay a bill", "filter": {"user": "ada"}}),
+    ]
+    command = [sys.executable, "-m", "jitmem", "mcp", "--bank", "bank.db", "--redact", "noisy.py:redact"]
+    stored, found, refused = mcp_1_calls(calls, command=command)
+    assert found["structuredContent"]["sources"] == [stored["structuredContent"]["id"]]
+    assert refused["isError"]
+    assert "filter" in refused["content"][0]["text"]
