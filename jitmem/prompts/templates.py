@@ -12,6 +12,7 @@ import jinja2.meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from jitmem.errors import InputError
+from jitmem.prompts.fence import fenced
 from jitmem.prompts.views import SAMPLES
 from jitmem.support.files import read_text, storable
 from jitmem.support.hashing import digest
@@ -31,7 +32,8 @@ _SUFFIXES = (".j2", ".jinja", ".jinja2")
 
 
 def is_bundled(name: str) -> bool:
-    return name != "methods" and name in (folder.name for folder in _BUNDLED.iterdir() if folder.is_dir())
+    folders = {folder.name for folder in _BUNDLED.iterdir() if folder.is_dir()}
+    return name in folders - {"methods", "library"}
 
 
 def _read_folder(folder: Path) -> dict[str, str]:
@@ -44,6 +46,11 @@ def released_templates() -> TemplateSets:
     """As in the first release, for the runs that it began."""
     sets: TemplateSets = json.loads(read_text(_BUNDLED / "released.json"))
     return sets
+
+
+def library_templates() -> dict[str, str]:
+    """What `Memory` uses where no trained curator brings its own. They fence each memory."""
+    return _read_folder(_BUNDLED / "library")
 
 
 def template_hash(source: str) -> str:
@@ -100,6 +107,7 @@ class Prompts:
         )
         self.variables = self._jinja.globals["benchmark"] = dict(profile.variables)
         self._jinja.filters["json"] = partial(json.dumps, ensure_ascii=False)
+        self._jinja.filters["fenced"] = fenced
         self._profile = profile
         self._unused = self.bundled["methods"].keys() - SAMPLES.keys()
         for name, sample in SAMPLES.items():
