@@ -10,10 +10,12 @@ from typing import Any
 
 from jitmem.errors import InputError
 from jitmem.memory.bank import WAITING, Record
+from jitmem.support.extras import EXTRAS, require
 from jitmem.support.files import storable
 from jitmem.types import Step, ToolCall, Trajectory
 
 Redact = Callable[[str], str]
+STANDARD = "standard"
 
 
 class RedactionFailed(InputError):
@@ -72,7 +74,22 @@ def compiled(pattern: str, flag: str) -> re.Pattern[str]:
         raise InputError(f"{flag} is not a regular expression: {error}. Correct it.") from None
 
 
-def _load(target: str) -> Redact:
+def chosen_hook(redact: object) -> Redact | None:
+    """The hook that `Memory(redact=...)` stands for."""
+    if redact is None or callable(redact):
+        return redact
+    if redact != STANDARD:
+        raise InputError(f'redact is "{STANDARD}", or a function from text to text.')
+    require("redact", *EXTRAS["redact"], purpose="The standard redaction")
+    from jitmem.library.sensitive import key_scanner, redact_standard
+
+    key_scanner()  # Compiling its rules takes seconds, which must not count towards a recall's deadline.
+    return redact_standard
+
+
+def _load(target: str) -> Redact | None:
+    if target.strip().lower() == STANDARD:
+        return chosen_hook(STANDARD)
     place, _, name = target.rpartition(":")
     try:
         if place.endswith(".py"):
@@ -80,7 +97,9 @@ def _load(target: str) -> Redact:
         else:
             found = vars(importlib.import_module(place))
     except Exception as error:
-        raise InputError(f"Cannot load --redact {target}: {error}. Write FILE.py:FUNCTION.") from None
+        raise InputError(
+            f"Cannot load --redact {target}: {error}. Write {STANDARD}, or FILE.py:FUNCTION."
+        ) from None
     if not callable(found.get(name)):
         raise InputError(f"{place} has no function {name}. Correct --redact.")
     hook: Redact = found[name]

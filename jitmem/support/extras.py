@@ -13,6 +13,7 @@ EXTRAS = {
     "alfworld": ("alfworld", "textworld"),
     "webshop": ("nltk", "regex", "spacy"),
     "tau2": ("tau2",),
+    "redact": ("kingfisher_sdk", "phonenumbers", "stdnum"),
 }
 """The modules that show each to be installed."""
 
