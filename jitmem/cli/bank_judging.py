@@ -20,7 +20,7 @@ from jitmem.support.terminal import log, progress
 from jitmem.types import Profile, Role, Usage, Verdict
 
 _AT_ONCE = 8
-_MOST_NAMED = 100
+_IN_FULL, _MOST_NAMED = 3, 10
 
 
 class Judging:
@@ -58,16 +58,22 @@ class Judging:
             print(f"The judge would get {self.expected} calls, with up to about {self._describe(most)}.")
             return 0
         verdicts = Counter[str]()
+        others: list[str] = []
         with progress("judge", self.expected) as bar:
 
             def note(record: Record, verdict: Verdict) -> None:
                 verdicts.update(admitted=int(verdict.success), unparsed=int(not verdict.parsed))
-                if not verdict.parsed and verdicts["unparsed"] <= _MOST_NAMED:
+                if not verdict.parsed and verdicts["unparsed"] <= _IN_FULL:
                     log.warning("The record %s got no verdict. %s", record.id, verdict.reason)
+                elif not verdict.parsed:
+                    others.append(record.id)
                 bar.advance()
 
             backlog = Backlog(bank, self._judge, on_verdict=note, over_budget=self._over_budget)
             run_sync(self._work_through(backlog, map(redactor.record, waiting)))
+        if others:
+            named = ", ".join(others[:_MOST_NAMED]) + (" and others" if len(others) > _MOST_NAMED else "")
+            log.warning("%d more got no verdict: %s.", len(others), named)
         self._report(backlog, verdicts)
         return backlog.judged
 

@@ -47,6 +47,17 @@ def test_one_refused_record_of_an_import_is_named_and_the_rest_are_judged(server
     assert len(jitmem.Memory("bank.db")) == 200
 
 
+def test_many_records_with_no_verdict_are_summed_up(server):
+    server.script = lambda body: completion("Hard to say.")
+    rows = [json.dumps({"task": f"order {number}", "steps": STEPS}) for number in range(20)]
+    Path("log.jsonl").write_text("\n".join(rows))
+    judge = ["judge.model=vllm:m", f"judge.base_url={server.url}"]
+    said = " ".join(cli("bank", "import", "log.jsonl", "--bank", "bank.db", *judge).stderr.split())
+    assert said.count("The record ") == 3
+    assert "17 more got no verdict: " in said
+    assert sum(record.id in said for record in jitmem.Memory("bank.db").records()) == 13
+
+
 @pytest.mark.parametrize("kind", NO_VERDICTS)
 def test_a_record_with_no_verdict_waits_and_is_paid_for_again_only_on_request(server, warnings, kind):
     server.script = judging(NO_VERDICTS[kind])
