@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextvars import copy_context
 from typing import Any
 
-from jitmem.library.importing.formats.values import plain
+from jitmem.library.importing.formats.given import given_steps
 from jitmem.types import Agent
 
 ASK_AGAIN = "ask_again"
@@ -47,7 +47,7 @@ class Asking:
     def _start(self, steps: Any) -> Future[str]:
         # In the episode's context, so that the curator's calls are counted as this run's.
         asked = self._context.copy().run(
-            asyncio.run_coroutine_threadsafe, self._answer(plain(steps)), self._loop
+            asyncio.run_coroutine_threadsafe, self._answer(given_steps(steps)), self._loop
         )
         self._asked.append(asked)
         return asked

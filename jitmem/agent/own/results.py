@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from jitmem.agent.own.echoes import Echoes
 from jitmem.errors import InputError, Outage
-from jitmem.library.importing.formats.given import read_given
+from jitmem.library.importing.formats.given import given_steps, read_given
 from jitmem.library.importing.formats.messages import NoAction
 from jitmem.library.importing.formats.values import plain
 from jitmem.support.files import storable
@@ -24,7 +24,7 @@ def read_work(task: Task, steps: Any, *briefings: str) -> Trajectory:
     description, task = task.description or "", replace(task, data={})
     of_briefings = [Echoes(briefing, description) for briefing in briefings]
     try:
-        steps = plain(steps)
+        steps = given_steps(steps)
         for echoes in of_briefings:
             steps = echoes.out_of_value(steps)
         reading = read_given(description, steps)

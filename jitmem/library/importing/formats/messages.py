@@ -109,7 +109,9 @@ def _turn(message: Any) -> Turn | None:
         calls.append(read_call(fields))
     # The agent never saw what tau2's customer did with tools of their own.
     hidden = fields.get("requestor") == "user" or (role == "user" and bool(calls))
-    is_example = fields.get("is_demo") is True or as_text(fields.get("name")).startswith("example_")
+    # The name of a call or of a result is its tool's.
+    speaker = "" if role == "tool" or "arguments" in fields else as_text(fields.get("name"))
+    is_example = fields.get("is_demo") is True or speaker.startswith("example_")
     if role is None or hidden or is_example:
         return None
     if role != "assistant":
