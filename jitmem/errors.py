@@ -9,6 +9,18 @@ class InputError(JitmemError):
     """A setting, a file or an installation is wrong. The message names the fix."""
 
 
+class UnknownRecord(InputError):
+    """The namespace has no record with that id."""
+
+
+class RecordConflict(InputError):
+    """A record's id belongs to another record, or to one that was erased."""
+
+
+class BankUnavailable(InputError):
+    """The bank cannot be reached just now. Trying again later may succeed."""
+
+
 class Outage(JitmemError):
     """Infrastructure failed. The work is not scored, and trying again later may succeed."""
 

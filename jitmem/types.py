@@ -11,6 +11,7 @@ jitmem/hooks.py names what a model, a method or a benchmark may offer besides.
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import InitVar, dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
@@ -307,8 +308,10 @@ class Payload:
     """What was dropped or shortened to fit the token budget."""
     abstained: bool = False
     """The curator said that it has nothing useful, so the text is empty."""
-    status: Literal["ok", "empty", "outage"] = field(default="ok", compare=False)
-    """From `Memory.recall`: whether there is a briefing, nothing to say, or a failure."""
+    status: Literal["ok", "empty", "held_out", "outage"] = field(default="ok", compare=False)
+    """From `Memory.recall`: whether there is a briefing, nothing to say, a holdout, or a failure."""
+    id: str = field(default="", compare=False)
+    """From `Memory.recall`: what `record(recall=...)` links the episode's outcome to."""
 
 
 @dataclass(frozen=True)
@@ -352,9 +355,14 @@ class MemoryRecord:
     opening: str
     steps: tuple[Step, ...]
     success: bool | None
-    """None while it waits for a judge."""
+    """None while it waits for a judge or for feedback."""
     reason: str
     metadata: Mapping[str, Any]
+    namespace: str = "default"
+    score: float | None = None
+    """A grade from 0 to 1, if it was given one."""
+    created_at: datetime | None = None
+    """In UTC. A record from a run, or from a bank of format 1, has none."""
 
 
 class MemoryMethod(Protocol):

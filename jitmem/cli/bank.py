@@ -36,11 +36,12 @@ _OUTCOMES = {True: "success", False: "failure", None: "waiting"}
 
 
 @contextmanager
-def _opened(path: Path, namespace: str | None = None) -> Iterator["Bank"]:
+def _opened(place: str, namespace: str | None = None) -> Iterator["Bank"]:
     with reported():
         from jitmem.memory.bank import Bank
+        from jitmem.memory.storage.places import bank_place
 
-        with closing(Bank(path.expanduser(), writable=False)) as bank:
+        with closing(Bank(bank_place(place), writable=False)) as bank:
             if namespace is not None and namespace not in (counts := bank.counts()):
                 known = ", ".join(counts)[:500] or "none"
                 raise InputError(f"It has no namespace {namespace}. It has: {known}.")
@@ -89,12 +90,14 @@ def list_records(
 
 
 @app.command()
-def show(record_id: Annotated[str, typer.Argument(metavar="ID")], bank: BankPath) -> None:
+def show(
+    record_id: Annotated[str, typer.Argument(metavar="ID")], bank: BankPath, namespace: AnyNamespace = None
+) -> None:
     """Print one record in full."""
-    with _opened(bank) as opened:
-        record = opened.find(_known_id(opened, record_id))
+    with _opened(bank, namespace) as opened:
+        record = opened.find(_known_id(opened, record_id, namespace), namespace=namespace)
         if record is None:
-            raise InputError(f"The record {record_id} has just been deleted.")
+            raise InputError(f"The record {record_id} has expired, or has just been deleted.")
         trajectory, verdict = record.trajectory, record.verdict
         lines = [
             f"Task: {trajectory.task.description}",
@@ -119,16 +122,16 @@ def search(
     k: Annotated[int, typer.Option("-k", "--k", min=1, help="How many to show.")] = 3,
 ) -> None:
     """Show the successes that a task would recall, closest first."""
-    with _opened(bank, namespace):
-        from jitmem.config import MemorySettings
+    with _opened(bank, namespace) as opened:
+        from jitmem.library.closeness import ByWords
+        from jitmem.library.shelf import Preference, Shelf
         from jitmem.memory.bank import DEFAULT_NAMESPACE
-        from jitmem.memory.index import USER, Index
+        from jitmem.memory.index import USER
+        from jitmem.memory.storage.headings import Scope
         from jitmem.types import Task
 
-        namespace = namespace or DEFAULT_NAMESPACE
-        index = Index(bank.expanduser(), MemorySettings(), 0, namespace=namespace, skipped=Skipped())
-        with closing(index):
-            _show_table(index.search(Task(USER, "", "", task), k))
+        shelf = Shelf(opened, Scope(namespace or DEFAULT_NAMESPACE), ByWords(), Skipped().note)
+        _show_table([match.record for match in shelf.matches(Task(USER, "", "", task), k, Preference())])
 
 
 @app.command()
@@ -137,7 +140,7 @@ def stats(bank: BankPath) -> None:
     with _opened(bank) as opened:
         rows = [[name, sum(counts), *counts] for name, counts in opened.counts().items()]
         print(table_text(["namespace", "records", "successes", "failures", "waiting"], rows))
-        print(f"{bank.expanduser().stat().st_size / 1e6:,.1f} MB")
+        print(f"{opened.store.size() / 1e6:,.1f} MB")
 
 
 def _print_lines(lines: Iterable[str]) -> None:
@@ -206,17 +209,19 @@ def delete(
         if [bool(ids), bool(where), everything].count(True) != 1 or (everything and not namespace):
             raise InputError("Say what to delete: ids, or --where KEY=VALUE, or --all with --namespace.")
         skipped = Skipped()
+        chosen: dict[str | None, list[str]] = {}
         if ids:
-            chosen = [_known_id(opened, typed, namespace) for typed in ids]
+            chosen[namespace] = [_known_id(opened, typed, namespace) for typed in ids]
         else:
-            chosen = [record.id for record in _chosen(opened, namespace, where, skipped)]
+            for record in _chosen(opened, namespace, where, skipped):
+                chosen.setdefault(record.namespace, []).append(record.id)
         undecided = []
         for damage in skipped.records.values():
             if everything and damage.namespace == namespace:
-                chosen.append(damage.name)
+                chosen.setdefault(namespace, []).append(damage.name)
             else:
                 undecided.append(damage.name)
-        print(f"Deleted {opened.delete(chosen)}.")
+        print(f"Deleted {sum(opened.delete(some, name) for name, some in chosen.items())}.")
         if undecided:
             log.error(
                 "These are too damaged to tell whether they match, and are kept: %s.", ", ".join(undecided)

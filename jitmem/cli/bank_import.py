@@ -33,6 +33,7 @@ _STORED = {
     "labelled": "{} that were waiting now have an outcome.",
     "replaced": "Replaced {}.",
     "restored": "Restored {} that were damaged.",
+    "erased": "{} had been erased, and were left out.",
     "differs": "{} were imported before with other flags, and were left. --replace overwrites them.",
 }
 
@@ -147,15 +148,16 @@ def import_logs(
         from jitmem.library.importing.importer import Importer
         from jitmem.library.redaction import Redactor, compiled, from_flags
         from jitmem.memory.bank import checked_namespace
+        from jitmem.memory.storage.places import bank_place
 
         paths, settings = _paths_and_settings(logs)
         if min_score is not None and not math.isfinite(min_score):
             raise InputError("--min-score takes a number, such as 0.5.")
         if settings and assume_success:
             raise InputError("With --assume-success, a judge would have nothing to do. Remove one of them.")
-        bank = bank.expanduser()
+        place = bank_place(bank)
         files, left_out = find_files(paths)
-        if bank.exists() and any(map(bank.samefile, files)):
+        if isinstance(place, Path) and place.exists() and any(map(place.samefile, files)):
             raise InputError(f"{bank} is both the bank and a file to import. Give --bank another path.")
         judging = Judging(jitmem.load_config(*settings), dry_run=dry_run) if settings else None
         pattern = compiled(task_pattern, "--task-pattern") if task_pattern else None
@@ -170,7 +172,7 @@ def import_logs(
         )
         if left_out:
             print(printable(f"Left out {len(left_out)} other files, such as {left_out[0]}."))
-        with closing(BatchWriter(bank, overwrite=replace, dry_run=dry_run)) as batch_writer:
+        with closing(BatchWriter(place, overwrite=replace, dry_run=dry_run)) as batch_writer:
             all_read = _read(files, importer, batch_writer, judging, warnings)
             counts = (_STORED[what].format(number) for what, number in batch_writer.stored.items())
             print("Nothing was stored." if dry_run else " ".join(counts))
@@ -197,9 +199,10 @@ def judge(
         from jitmem.library.redaction import Redactor, from_flags
         from jitmem.memory.bank import Bank
         from jitmem.memory.damage import Skipped
+        from jitmem.memory.storage.places import bank_place
 
         redactor = Redactor(from_flags(redact, redact_pattern or ()))
-        with closing(Bank(bank.expanduser(), writable=False)) as opened:
+        with closing(Bank(bank_place(bank), writable=False)) as opened:
             judging = Judging(jitmem.load_config(*settings or ()), dry_run=dry_run)
             skipped = Skipped()
             waiting = partial(opened.records, namespace, waiting=True, on_damage=skipped.note)

@@ -2,14 +2,18 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from jitmem.errors import InputError
 
-BankPath = Annotated[Path, typer.Option("--bank", help="The bank's file.", show_default=False)]
+BankPath = Annotated[
+    str,
+    typer.Option(
+        "--bank", metavar="PATH", help="The bank's file, or a postgresql:// URL.", show_default=False
+    ),
+]
 Namespace = Annotated[str | None, typer.Option(help='A part of the bank. Unset, it is "default".')]
 AnyNamespace = Annotated[str | None, typer.Option(help="Only this part of the bank.")]
 Where = Annotated[

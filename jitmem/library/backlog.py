@@ -52,6 +52,6 @@ class Backlog:
                 self.stopped = error
                 return
         self.usage = add_usage(self.usage, usage)
-        await asyncio.to_thread(self.bank.label, record.id, verdict)
+        await asyncio.to_thread(self.bank.label, record, verdict)
         self.judged += verdict.parsed
         self.on_verdict(record, verdict)

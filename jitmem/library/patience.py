@@ -63,11 +63,15 @@ class Patience:
         self._next_trial = 0.0
         self._usual_seconds = 0.0
 
-    def begin(self, recall: _Recall, deadline: float | None) -> Attempt:
-        """While the curator is down, this raises Outage, but for a trial that is not waited for long."""
+    def begin(self, recall: _Recall, deadline: float | None, spent: float) -> Attempt:
+        """While the curator is down, this raises Outage, but for a trial that is not waited for long.
+
+        `spent` is the seconds of the deadline that have passed already.
+        """
         if deadline is None:
             return Attempt(self._loop_thread.start(recall()), None, "")
-        seconds, too_late = deadline, _past_deadline(deadline)
+        seconds: float | None = None
+        too_late = past_deadline(deadline)
         with self._lock:
             if self._failures >= _FAILURES_IN_A_ROW:
                 too_late = f"The curator is down, so it is not waited for. {self._last_failure}"
@@ -75,15 +79,15 @@ class Patience:
                     raise Outage(too_late)
                 self._next_trial = monotonic() + deadline + _SECONDS_BETWEEN_TRIALS
                 seconds = min(deadline, max(_NO_WAIT, 2 * self._usual_seconds))
-        return Attempt(self._loop_thread.start(self._bounded(recall, deadline)), seconds, too_late)
+        return Attempt(self._loop_thread.start(self._bounded(recall, deadline, spent)), seconds, too_late)
 
-    async def _bounded(self, recall: _Recall, deadline: float) -> Payload:
+    async def _bounded(self, recall: _Recall, deadline: float, spent: float) -> Payload:
         began = monotonic()
         try:
-            async with asyncio.timeout(deadline):
+            async with asyncio.timeout(deadline - spent):
                 briefing = await recall()
         except TimeoutError:
-            late = Outage(_past_deadline(deadline))
+            late = Outage(past_deadline(deadline))
             self._note_failure(late)
             raise late from None
         except Outage as error:
@@ -92,7 +96,11 @@ class Patience:
             else:
                 self._note_answer(self._usual_seconds)
             raise
-        self._note_answer(monotonic() - began)
+        if briefing.text or briefing.sources:
+            self._note_answer(monotonic() - began)
+        else:  # The curator was not asked, so the next recall is the trial.
+            with self._lock:
+                self._next_trial = 0
         return briefing
 
     def _note_failure(self, error: Outage) -> None:
@@ -105,5 +113,5 @@ class Patience:
             self._failures, self._usual_seconds = 0, seconds
 
 
-def _past_deadline(deadline: float) -> str:
+def past_deadline(deadline: float) -> str:
     return f"The recall took longer than its deadline of {deadline:g} seconds."

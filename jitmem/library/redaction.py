@@ -10,6 +10,7 @@ from typing import Any
 
 from jitmem.errors import InputError
 from jitmem.memory.bank import WAITING, Record
+from jitmem.memory.records import tags_of
 from jitmem.support.extras import EXTRAS, require
 from jitmem.support.files import storable
 from jitmem.types import Step, ToolCall, Trajectory
@@ -58,12 +59,15 @@ class Redactor:
     def record(self, record: Record) -> Record:
         old, verdict = record.trajectory, record.verdict
         task = replace(old.task, description=self.text(old.task.description or ""))
+        metadata = self.value(dict(record.metadata))
         return replace(
             record,
             trajectory=Trajectory(task, self.text(old.opening), tuple(map(self._step, old.steps))),
             verdict=verdict if verdict == WAITING else replace(verdict, reason=self.text(verdict.reason)),
             lessons=tuple(map(self.text, record.lessons)),
-            metadata=self.value(dict(record.metadata)),
+            metadata=metadata,
+            # Or two users whose addresses both became "[email]" could not be told apart.
+            hidden_tags=tuple(sorted(record.tags - tags_of(metadata))),
         )
 
 

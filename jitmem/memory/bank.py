@@ -1,112 +1,29 @@
-"""The bank: whole trajectories in SQLite, each with its label and where it came from."""
+"""The bank: whole trajectories in a database, each with its label and where it came from."""
 
 import json
-import re
-import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
-from pathlib import Path
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from pydantic import TypeAdapter
-
-from jitmem.errors import InputError
-from jitmem.memory.damage import BY_POSITION, DamagedRecord, stop
-from jitmem.support.database import Database, Schema, is_corruption
+from jitmem.errors import RecordConflict, UnknownRecord
+from jitmem.memory.damage import DamagedRecord, OnDamage, stop
+from jitmem.memory.records import DEFAULT_NAMESPACE, WAITING, Record, checked_namespace
+from jitmem.memory.storage.embeddings import Embeddings
+from jitmem.memory.storage.headings import Headings
+from jitmem.memory.storage.places import Place, open_store
+from jitmem.memory.storage.recall_log import RecallLog
+from jitmem.memory.storage.rows import Rows, typed_name
 from jitmem.support.hashing import digest
-from jitmem.types import MemoryRecord, Trajectory, Verdict
+from jitmem.types import Verdict
 
-DEFAULT_NAMESPACE = "default"
-WAITING = Verdict(False, "none", "It has no verdict yet.")
+__all__ = ["DEFAULT_NAMESPACE", "WAITING", "Bank", "Counts", "Put", "Record", "checked_namespace"]
 
-_SCHEMA = Schema(
-    name="bank",
-    application_id=0x4A49544D,
-    version=1,
-    statements=(
-        "CREATE TABLE batches (id TEXT PRIMARY KEY)",
-        # Apart from the contents, so that indexing reads no trajectory. success is NULL until it is judged.
-        """CREATE TABLE headings (
-            position INTEGER PRIMARY KEY AUTOINCREMENT,
-            id TEXT NOT NULL UNIQUE, namespace TEXT NOT NULL, success INTEGER,
-            benchmark TEXT NOT NULL, variant TEXT NOT NULL, task_id TEXT NOT NULL, description TEXT NOT NULL
-        )""",
-        "CREATE INDEX outcomes ON headings (namespace, success)",
-        """CREATE TABLE contents (
-            position INTEGER PRIMARY KEY,
-            verdict TEXT NOT NULL, provenance TEXT NOT NULL, metadata TEXT NOT NULL, lessons TEXT NOT NULL,
-            trajectory TEXT NOT NULL
-        )""",
-    ),
-)
-_TRAJECTORY, _VERDICT = TypeAdapter(Trajectory), TypeAdapter(Verdict)
-_FIELDS, _LESSONS = TypeAdapter(dict[str, Any]), TypeAdapter(tuple[str, ...])
 _PAGE = 50
-_NO_VERDICT = "no_verdict"
-"""In a waiting record's provenance: why the judge that was asked gave none."""
+_EXPIRED_FOR_EACH_RECORD, _EXPIRED_AT_ONCE = 20, 1000
 
-
-def _as_bytes(columns: str) -> str:
-    """Read as text, one invalid byte would fail the whole query."""
-    return ", ".join(f"CAST({column} AS BLOB)" for column in columns.split())
-
-
-_INDEXED = _as_bytes("benchmark variant task_id description")
-_STORED = _as_bytes("id namespace verdict provenance metadata lessons trajectory")
-_RECORD = f"""SELECT success, {_STORED}, {_INDEXED}
-              FROM headings LEFT JOIN contents USING (position) WHERE position = ?"""
-
-Put = Literal["added", "present", "labelled", "replaced", "differs", "restored"]
-OnDamage = Callable[[DamagedRecord], None]
-
-
-@dataclass(frozen=True)
-class Record:
-    """A trajectory with its label, as a bank holds it."""
-
-    trajectory: Trajectory
-    verdict: Verdict
-    provenance: Mapping[str, Any] = field(default_factory=dict)
-    lessons: tuple[str, ...] = ()
-    metadata: Mapping[str, Any] = field(default_factory=dict)
-    namespace: str = DEFAULT_NAMESPACE
-    id: str = ""
-
-    @property
-    def success(self) -> bool | None:
-        return None if self.verdict == WAITING else self.verdict.success
-
-    @property
-    def why_no_verdict(self) -> str | None:
-        """Set if a judge was asked, and refused or could not be understood."""
-        return self.provenance.get(_NO_VERDICT)
-
-    def public(self) -> MemoryRecord:
-        """As the user's own code sees it."""
-        return MemoryRecord(
-            id=self.id,
-            task=self.trajectory.task.description or "",
-            opening=self.trajectory.opening,
-            steps=self.trajectory.steps,
-            success=self.success,
-            reason=self.why_no_verdict or self.verdict.reason,
-            metadata=self.metadata,
-        )
-
-    def judged(self, verdict: Verdict) -> "Record":
-        """With this verdict. One that could not be read leaves the record waiting, and is noted."""
-        provenance = {key: value for key, value in self.provenance.items() if key != _NO_VERDICT}
-        if verdict.parsed:
-            return replace(self, verdict=verdict, provenance=provenance)
-        return replace(self, provenance=provenance | {_NO_VERDICT: verdict.reason})
-
-
-class Heading(NamedTuple):
-    """What retrieval needs to know of a record."""
-
-    position: int
-    task_key: tuple[str, str, str]
-    description: str
+Put = Literal["added", "present", "labelled", "replaced", "differs", "restored", "erased"]
 
 
 class Counts(NamedTuple):
@@ -117,228 +34,189 @@ class Counts(NamedTuple):
     waiting: int
 
 
-def checked_namespace(name: object) -> str:
-    if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= 200):
-        raise InputError("A namespace is 1 to 200 printable characters. Choose another.")
-    return name
-
-
-def _texts(cells: Iterable[bytes | None]) -> list[str]:
-    """Raises ValueError if a cell is missing or is not UTF-8."""
-    texts = []
-    for cell in cells:
-        if cell is None:
-            raise ValueError("a cell is missing")
-        texts.append(cell.decode())
-    return texts
-
-
-def _name(cell: bytes | None) -> str | None:
-    """An id or a namespace, if it is still one that could be typed."""
-    name = (cell or b"").decode(errors="surrogateescape")
-    return name if name and name.isprintable() else None
-
-
-def _record(row: Sequence[Any]) -> Record:
-    """Raises ValueError unless the row is as `_insert` writes one."""
-    success, *cells = row
-    id_, namespace, verdict, provenance, metadata, lessons, trajectory, *indexed = _texts(cells)
-    record = Record(
-        _TRAJECTORY.validate_json(trajectory),
-        _VERDICT.validate_json(verdict),
-        _FIELDS.validate_python(json.loads(provenance)),
-        _LESSONS.validate_python(json.loads(lessons)),
-        _FIELDS.validate_python(json.loads(metadata)),
-        namespace,
-        id_,
-    )
-    task = record.trajectory.task
-    if [success, *indexed] != [record.success, *task.key, task.description or ""]:
-        raise ValueError("the heading and the contents disagree")
-    if not namespace.isprintable():
-        raise ValueError("the namespace is not one")
-    return record
-
-
-def _whole(found: Record | DamagedRecord | None, on_damage: OnDamage) -> Record | None:
+def _usable(
+    found: Record | DamagedRecord | None, on_damage: OnDamage, *, expired: bool = False
+) -> Record | None:
     if isinstance(found, DamagedRecord):
         on_damage(found)
         return None
-    return found
+    return found if found and (expired or not found.has_expired(time.time())) else None
 
 
-def _position(db: sqlite3.Connection, record_id: str) -> int | None:
-    row = db.execute("SELECT position FROM headings WHERE id = ?", (record_id,)).fetchone()
-    return row[0] if row else None
+def _is_retry(new: Record, old: Record) -> bool:
+    return (old.trajectory, old.tags) == (new.trajectory, new.tags)
 
 
-def _damaged_namespaces(db: sqlite3.Connection) -> list[bytes]:
-    rows = db.execute("SELECT DISTINCT CAST(namespace AS BLOB) FROM headings NOT INDEXED")
-    return [cell for (cell,) in rows if _name(cell) is None]
-
-
-def _fields_of(value: Any) -> dict[str, Any]:
-    """Unlike `vars`, this leaves out a task's `data`, which holds its answer. `asdict` is slower."""
-    return {part.name: getattr(value, part.name) for part in fields(value)}
-
-
-def _insert(db: sqlite3.Connection, record: Record) -> None:
-    task = record.trajectory.task
-    heading = (record.id, record.namespace, record.success, *task.key, task.description or "")
-    position = db.execute("INSERT INTO headings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", heading).lastrowid
-    parts = (asdict(record.verdict), dict(record.provenance), dict(record.metadata), record.lessons)
-    texts = (*map(json.dumps, parts), json.dumps(record.trajectory, default=_fields_of))
-    db.execute("INSERT INTO contents VALUES (?, ?, ?, ?, ?, ?)", (position, *texts))
-
-
-def _remove(db: sqlite3.Connection, position: int, *, damaged: bool = False) -> None:
-    if damaged:  # SQLite cannot delete a row that its indexes remember otherwise.
-        db.execute("REINDEX headings")
-    db.execute("DELETE FROM contents WHERE position = ?", (position,))
-    db.execute("DELETE FROM headings WHERE position = ?", (position,))
-
-
-def _rewrite(db: sqlite3.Connection, position: int, record: Record) -> None:
-    """A changed record takes a new position, which is how other processes come to see it."""
-    _remove(db, position)
-    _insert(db, record)
+def _conflict(record: Record) -> RecordConflict:
+    return RecordConflict(
+        f"The id {record.id} belongs to a record with other steps, task or metadata. Give this one a new id."
+    )
 
 
 class Bank:
-    """One file of records. Reading a damaged record raises DamagedRecord, unless `on_damage` takes it."""
+    """One database of records. Reading a damaged record raises DamagedRecord, unless `on_damage` takes it.
 
-    def __init__(self, path: Path, *, writable: bool = True) -> None:
-        self._database = Database(path, _SCHEMA, writable=writable)
+    An id is unique within its namespace. Where no namespace is named, it must be unique in the bank.
+    """
 
-    def _read(self, db: sqlite3.Connection, position: int | None) -> Record | DamagedRecord | None:
-        if position is None:
-            return None
-        try:
-            row = db.execute(_RECORD, (position,)).fetchone()
-            return _record(row) if row else None
-        except (ValueError, RecursionError):
-            return self._damage(db, position)
-        except sqlite3.DatabaseError as error:
-            if not is_corruption(error):
-                raise
-            return self._damage(db, position)
+    def __init__(self, place: Place, *, writable: bool = True, private: bool = False) -> None:
+        """`writable` makes the bank if there is none, and `private` then keeps other accounts out."""
+        self.store = open_store(place, create=writable, private=private)
+        self.headings = Headings(self.store)
+        self.embeddings = Embeddings(self.store)
+        self.recalls = RecallLog(self.store)
 
-    def _damage(self, db: sqlite3.Connection, position: int) -> DamagedRecord:
-        query = f"SELECT {_as_bytes('id namespace')} FROM headings WHERE position = ?"
-        id_, namespace = db.execute(query, (position,)).fetchone() or (None, None)
-        return DamagedRecord(self._database.path, position, _name(id_), _name(namespace))
+    @contextmanager
+    def _reading(self) -> Iterator[Rows]:
+        with self.store.snapshot() as db:
+            yield Rows(self.store, db)
 
-    def _locate(self, db: sqlite3.Connection, name: str) -> int | None:
-        """By id, or by the name that a damaged record was given."""
-        position = _position(db, name)
-        if position is None and (numbered := re.fullmatch(f"{BY_POSITION}([0-9]{{1,18}})", name)):
-            found = self._read(db, int(numbered[1]))
-            return found.position if isinstance(found, DamagedRecord) else None
-        return position
+    @contextmanager
+    def _writing(self, namespaces: Iterable[str] | None) -> Iterator[Rows]:
+        with self.store.writing(namespaces) as db:
+            yield Rows(self.store, db)
 
     def has_batch(self, batch_id: str) -> bool:
-        with self._database.reading() as db:
+        with self.store.reading() as db:
             return db.execute("SELECT 1 FROM batches WHERE id = ?", (batch_id,)).fetchone() is not None
 
     def add(self, batch_id: str, records: Sequence[Record]) -> list[str]:
         """Store all the records or none, and return their ids. A batch id is stored only once."""
         ids = [digest(batch_id, index) for index in range(len(records))]
-        with self._database.writing() as db:
-            if db.execute("INSERT OR IGNORE INTO batches VALUES (?)", (batch_id,)).rowcount:
+        with self._writing({record.namespace for record in records}) as rows:
+            if rows.db.execute("INSERT INTO batches VALUES (?) ON CONFLICT DO NOTHING", (batch_id,)).rowcount:
                 for id_, record in zip(ids, records, strict=True):
-                    _insert(db, replace(record, id=id_))
+                    rows.insert(replace(record, id=id_))
         return ids
 
-    def put(self, records: Sequence[Record], *, overwrite: bool = False) -> list[Put]:
+    def put(
+        self, records: Sequence[Record], *, overwrite: bool = False, restore_erased: bool = False
+    ) -> list[Put]:
         """Store records under their own ids, all or none. A record that was waiting takes the new verdict."""
-        with self._database.writing() as db:
-            return [self._put(db, record, overwrite) for record in records]
+        with self._writing({record.namespace for record in records}) as rows:
+            if restore_erased:
+                for record in records:
+                    rows.unmark_erased(record)
+            return [self._put(rows, record, overwrite) for record in records]
 
-    def _put(self, db: sqlite3.Connection, new: Record, overwrite: bool) -> Put:
-        position = _position(db, new.id)
-        old = self._read(db, position)
+    def _put(self, rows: Rows, new: Record, overwrite: bool) -> Put:
+        position = rows.position(new.id, new.namespace)
+        old = rows.read(position)
         if position is None or old is None:
-            _insert(db, new)
+            if rows.was_erased(new):
+                return "erased"
+            rows.insert(new)
             return "added"
         if isinstance(old, DamagedRecord):
-            _remove(db, position, damaged=True)
-            _insert(db, new)
+            rows.remove(position, damaged=True)
+            rows.insert(new)
             return "restored"
         same = (old.trajectory, old.metadata) == (new.trajectory, new.metadata)
         if same and new.success in (None, old.success):
             return "present"
         if same and old.success is None:
-            _rewrite(db, position, new)
+            rows.rewrite(position, new)
             return "labelled"
         if overwrite:
-            _rewrite(db, position, new if new.success is not None else replace(new, verdict=old.verdict))
+            rows.rewrite(position, new if new.success is not None else replace(new, verdict=old.verdict))
         return "replaced" if overwrite else "differs"
 
-    def label(self, record_id: str, verdict: Verdict) -> None:
+    def earlier_try(self, new: Record) -> Record | None:
+        """What `put_once` has stored for this record, if anything. Raises RecordConflict as it would."""
+        old = self.find(new.id, namespace=new.namespace)
+        if old and not _is_retry(new, old):
+            raise _conflict(new)
+        return old
+
+    def put_once(self, new: Record) -> Record:
+        """Store a record, and return it as it is stored. A retry changes no verdict: feedback may have."""
+        with self._writing([new.namespace]) as rows:
+            rows.remove_expired(new.namespace, _EXPIRED_FOR_EACH_RECORD)
+            position = rows.position(new.id, new.namespace)
+            old = _usable(rows.read(position), stop)
+            if old is None and rows.was_erased(new):
+                raise RecordConflict(f"The record {new.id} was erased. Give this one a new id.")
+            if old and not _is_retry(new, old):
+                raise _conflict(new)
+            if old and (old.success is not None or new.success is None):
+                return old
+            stored = old.judged(new.verdict) if old else new
+            if position is not None:
+                rows.remove(position)
+            rows.insert(stored)
+            return stored
+
+    def label(self, record: Record, verdict: Verdict) -> None:
         """Only if it is still there, and still waiting."""
-        with self._database.writing() as db:
-            position = _position(db, record_id)
-            old = self._read(db, position)
+        with self._writing([record.namespace]) as rows:
+            position = rows.position(record.id, record.namespace)
+            old = rows.read(position)
             if position is None or not isinstance(old, Record) or old.success is not None:
                 return
             new = old.judged(verdict)
             if new.success is None:
                 # It keeps its position, so that a pass over the waiting records meets it once.
                 query = "UPDATE contents SET provenance = ? WHERE position = ?"
-                db.execute(query, (json.dumps(new.provenance), position))
+                rows.db.execute(query, (json.dumps(new.provenance), position))
             else:
-                _rewrite(db, position, new)
+                rows.rewrite(position, new)
 
-    def delete(self, ids: Iterable[str]) -> int:
-        """Damaged records too. Returns how many there were."""
+    def correct(self, record_id: str, namespace: str, verdict_for: Callable[[Record], Verdict]) -> Record:
+        """Change a record's verdict, whatever it was."""
+        with self._writing([namespace]) as rows:
+            position = rows.position(record_id, namespace)
+            old = _usable(rows.read(position), stop)
+            if position is None or old is None:
+                raise UnknownRecord(
+                    f"The namespace {namespace} has no record {record_id[:200]}. Check the id and the "
+                    "namespace. It may have expired, or been erased."
+                )
+            new = old.judged(verdict_for(old))
+            if new != old:
+                rows.rewrite(position, new)
+            return new
+
+    def delete(self, ids: Iterable[str], namespace: str | None = None) -> int:
+        """Erase records for good, and return how many there were. Only a damaged one may be stored again."""
         deleted = 0
-        with self._database.writing() as db:
+        with self._writing(None if namespace is None else [namespace]) as rows:
             for record_id in ids:
-                if (position := self._locate(db, record_id)) is not None:
-                    _remove(db, position, damaged=isinstance(self._read(db, position), DamagedRecord))
-                    deleted += 1
+                position = rows.locate(record_id, namespace)
+                if position is None:
+                    continue
+                found = rows.read(position)
+                rows.remove(position, damaged=isinstance(found, DamagedRecord))
+                if isinstance(found, Record):
+                    rows.mark_erased(found)
+                deleted += 1
         return deleted
 
-    def headings(
-        self, namespace: str, *, after: int, successes_only: bool, on_damage: OnDamage = stop
-    ) -> tuple[list[Heading], int]:
-        """Those of the records after a position, and the position to go on from."""
-        query = f"""SELECT position, {_INDEXED} FROM headings NOT INDEXED
-                    WHERE position > ? AND namespace = ? AND success >= ? ORDER BY position"""
-        headings, damaged = [], []
-        with self._database.snapshot() as db:
-            last = db.execute("SELECT max(position) FROM headings").fetchone()[0] or 0
-            for position, *cells in db.execute(query, (after, namespace, successes_only)).fetchall():
-                try:
-                    benchmark, variant, task_id, description = _texts(cells)
-                except ValueError:
-                    damaged.append(self._damage(db, position))
-                else:
-                    headings.append(Heading(position, (benchmark, variant, task_id), description))
-        for damage in damaged:
-            on_damage(damage)
-        return headings, max(last, after)
+    def delete_expired(self, namespace: str | None = None) -> int:
+        deleted = 0
+        for name in self.counts() if namespace is None else [namespace]:
+            removed = _EXPIRED_AT_ONCE
+            while removed == _EXPIRED_AT_ONCE:
+                with self._writing([name]) as rows:
+                    removed = rows.remove_expired(name, _EXPIRED_AT_ONCE)
+                deleted += removed
+        return deleted
 
-    def positions(self, namespace: str) -> list[int]:
-        with self._database.reading() as db:
-            rows = db.execute("SELECT position FROM headings WHERE namespace = ?", (namespace,))
-            return [position for (position,) in rows]
-
-    def find(self, record_id: str, on_damage: OnDamage = stop) -> Record | None:
-        with self._database.snapshot() as db:
-            found = self._read(db, self._locate(db, record_id))
-        return _whole(found, on_damage)
+    def find(
+        self, record_id: str, on_damage: OnDamage = stop, *, namespace: str | None = None
+    ) -> Record | None:
+        with self._reading() as rows:
+            found = rows.read(rows.locate(record_id, namespace))
+        return _usable(found, on_damage)
 
     def at(self, position: int, on_damage: OnDamage = stop) -> Record | None:
-        with self._database.reading() as db:
-            found = self._read(db, position)
-        return _whole(found, on_damage)
+        with self.store.reading() as db:
+            found = Rows(self.store, db).read(position)
+        return _usable(found, on_damage)
 
     def holds(self, record_id: str, namespace: str | None) -> bool:
-        """Whole or damaged. A namespace of None is any, and so is one that a record has lost."""
-        with self._database.snapshot() as db:
-            found = self._read(db, self._locate(db, record_id))
-        return found is not None and (None in (namespace, found.namespace) or namespace == found.namespace)
+        """Whole, damaged or expired."""
+        with self._reading() as rows:
+            return rows.locate(record_id, namespace) is not None
 
     def records(
         self,
@@ -346,36 +224,36 @@ class Bank:
         *,
         waiting: bool = False,
         newest_first: bool = False,
+        expired: bool = False,
         on_damage: OnDamage = stop,
     ) -> Iterator[Record]:
-        """A page at a time, so that a slow reader holds no writer up."""
+        """A page at a time, so that a slow reader holds no writer up. `expired` lists those too."""
         beyond, order, after = ("<", "DESC", 2**62) if newest_first else (">", "ASC", 0)
-        table, conditions = "headings NOT INDEXED", [f"position {beyond} ?"]
-        names: Sequence[str | bytes] = []
+        table, conditions = self.store.all_headings, [f"position {beyond} ?"]
+        names: Sequence[Any] = []
         if waiting:
             conditions.append("success IS NULL")
         if namespace is not None and waiting:
             table, names = "headings", [namespace]
             conditions.append("namespace = ?")
         elif namespace is not None:
-            with self._database.reading() as db:
-                # A record that has lost its namespace may be one of these.
-                names = [namespace.encode(), *_damaged_namespaces(db)]
-            conditions.append(f"CAST(namespace AS BLOB) IN ({', '.join('?' * len(names))})")
+            with self.store.reading() as db:
+                condition, names = self.store.in_namespace(db, namespace)
+            conditions.append(condition)
         where = " AND ".join(conditions)
         query = f"SELECT position FROM {table} WHERE {where} ORDER BY position {order} LIMIT {_PAGE}"
         seen: set[int] = set()
         while True:
-            with self._database.snapshot() as db:
+            with self._reading() as rows:
                 # A damaged page can list its rows out of order, and so lead back to earlier ones.
-                positions = [row[0] for row in db.execute(query, (after, *names)) if row[0] not in seen]
-                page = [self._read(db, position) for position in positions]
+                positions = [row[0] for row in rows.db.execute(query, (after, *names)) if row[0] not in seen]
+                page = [rows.read(position) for position in positions]
             if not positions:
                 return
             seen.update(positions)
             after = positions[-1]
             for found in page:
-                if record := _whole(found, on_damage):
+                if record := _usable(found, on_damage, expired=expired):
                     yield record
 
     def __iter__(self) -> Iterator[Record]:
@@ -384,19 +262,17 @@ class Bank:
         self.check_pages()
 
     def check_pages(self) -> None:
-        """Raises InputError if SQLite's own structure is damaged, which can hide records."""
-        self._database.check()
+        """Raises InputError if the database's own structure is damaged, which can hide records."""
+        self.store.check()
 
     def counts(self) -> dict[str, Counts]:
-        query = """SELECT CAST(namespace AS BLOB), sum(success IS 1), sum(success IS 0), sum(success IS NULL)
-                   FROM headings GROUP BY namespace"""
-        with self._database.reading() as db:
-            return {name: Counts(*row[1:]) for row in db.execute(query) if (name := _name(row[0]))}
-
-    def count(self, namespace: str, *, successes_only: bool) -> int:
-        query = "SELECT count(*) FROM headings WHERE namespace = ? AND success >= ?"
-        with self._database.reading() as db:
-            return int(db.execute(query, (namespace, successes_only)).fetchone()[0])
+        """Expired records count until they are deleted."""
+        outcomes = ("success = 1", "success = 0", "success IS NULL")
+        sums = ", ".join(f"count(CASE WHEN {outcome} THEN 1 END)" for outcome in outcomes)
+        query = f"""SELECT {self.store.raw("namespace")}, {sums} FROM headings
+                    GROUP BY namespace ORDER BY namespace"""
+        with self.store.reading() as db:
+            return {name: Counts(*row[1:]) for row in db.execute(query) if (name := typed_name(row[0]))}
 
     def close(self) -> None:
-        self._database.close()
+        self.store.close()

@@ -1,6 +1,6 @@
 """Records whose bytes can no longer be read, and what to do on meeting one."""
 
-from pathlib import Path
+from collections.abc import Callable
 from typing import NoReturn
 
 from jitmem.errors import InputError
@@ -13,13 +13,16 @@ BY_POSITION = "row-"
 class DamagedRecord(InputError):
     """One record of a bank cannot be read. The others may be whole."""
 
-    def __init__(self, path: Path, position: int, record_id: str | None, namespace: str | None) -> None:
+    def __init__(self, bank: str, position: int, record_id: str | None, namespace: str | None) -> None:
         self.position, self.namespace = position, namespace
         self.name = record_id or f"{BY_POSITION}{position}"
         super().__init__(
-            f"The record {self.name} in {path} is damaged. Restore it from a copy, or erase it with "
-            f"`jitmem bank delete {self.name} --bank {path}`."
+            f"The record {self.name} in {bank} is damaged. Restore it from a copy, or erase it with "
+            f"`jitmem bank delete {self.name} --bank {bank}`."
         )
+
+
+OnDamage = Callable[[DamagedRecord], None]
 
 
 def stop(damage: DamagedRecord) -> NoReturn:

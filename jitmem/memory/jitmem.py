@@ -1,6 +1,8 @@
 """Just-in-Time Memory: store trajectories raw, and decide what to say of them only when a task arrives."""
 
 from collections.abc import Sequence
+from copy import copy
+from typing import Self
 
 from jitmem.config import MemorySettings
 from jitmem.memory.curator import Curator
@@ -22,6 +24,12 @@ class JitMem:
         self.k = context.settings.k
         self.index = open_index(context) if index is None else index
         self.curator = Curator(context)
+
+    def over(self, index: Index, k: int) -> Self:
+        """The same curator, with other records to draw on."""
+        other = copy(self)
+        other.index, other.k = index, k
+        return other
 
     async def recall(self, task: Task) -> Payload:
         """Retrieve the k closest trajectories, and have the curator brief the executor from them."""

@@ -5,15 +5,14 @@ import inspect
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any, cast
 
 from jitmem.config import MemorySettings
 from jitmem.errors import InputError
-from jitmem.memory.bank import DEFAULT_NAMESPACE, Record
-from jitmem.memory.damage import Skipped
+from jitmem.memory.bank import Record
 from jitmem.memory.distiller import Distiller
 from jitmem.memory.index import Index
+from jitmem.memory.matching import Matcher, RunMatcher
 from jitmem.memory.methods import MethodContext, Rewrite, Scorer
 from jitmem.memory.reranking.learned import LearnedIndex
 from jitmem.memory.reranking.valued import ValuedIndex
@@ -57,21 +56,18 @@ def own_retriever(settings: MemorySettings, passed: Any = None) -> Scorer | Retr
     return cast(Scorer | Retriever, retriever)
 
 
-def open_index(
-    context: MethodContext,
-    path: Path | None = None,
-    namespace: str = DEFAULT_NAMESPACE,
-    skipped: Skipped | None = None,
-) -> Index:
+def open_index(context: MethodContext, matcher: Matcher | None = None) -> Index:
     """With the retriever that the context asks for. By default, over the bank in the method's folder."""
-    path, settings, retriever = path or context.folder / "bank.db", context.settings, context.retriever
+    settings, retriever = context.settings, context.retriever
     distiller = Distiller(context) if settings.form == "distilled" else None
+    if matcher is None:
+        scorer = retriever if callable(retriever) else None
+        matcher = RunMatcher(context.folder / "bank.db", settings, context.seed, scorer)
     if retriever is None and settings.retriever in _RERANKERS:
-        reranker = _RERANKERS[settings.retriever]
-        return reranker(context.ranking, path, settings, context.seed, None, namespace, skipped, distiller)
+        return _RERANKERS[settings.retriever](context.ranking, matcher, distiller)
     if retriever is None or callable(retriever):
-        return Index(path, settings, context.seed, retriever, namespace, skipped, distiller)
-    return RecordIndex(retriever, path, settings, context.seed, None, namespace, skipped, distiller)
+        return Index(matcher, distiller)
+    return RecordIndex(retriever, matcher, distiller)
 
 
 class RecordIndex(Index):
@@ -80,14 +76,12 @@ class RecordIndex(Index):
     def __init__(self, retriever: Retriever, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._own_retriever = retriever
-        self._records: dict[int, tuple[Record, MemoryRecord]] = {}
-        """By position in the bank. Each is read once."""
 
     def search(self, task: Task, k: int) -> list[Record]:
         return run_sync(self.find(task, k))
 
     async def find(self, task: Task, k: int) -> list[Record]:
-        recallable = await asyncio.to_thread(self._recallable, task) if k else []
+        recallable = await asyncio.to_thread(self._matcher.recallable, task) if k else []
         if not recallable:
             return []
         shown = tuple(public for _, public in recallable)
@@ -98,21 +92,6 @@ class RecordIndex(Index):
         if not by_id.keys() >= set(ids):
             raise InputError("The retriever's search must return some of the records that it was given.")
         return [by_id[id_] for id_ in dict.fromkeys(ids)]
-
-    def _recallable(self, task: Task) -> list[tuple[Record, MemoryRecord]]:
-        with self._lock:
-            self._catch_up()
-            # Asked each time, so that a deleted record never reaches the user's code again.
-            present = set(self.bank.positions(self._namespace))
-            known, self._records = self._records, {}
-            for position in self._positions:
-                if position not in present:
-                    continue
-                if position in known:
-                    self._records[position] = known[position]
-                elif record := self.bank.at(position, self._on_damage):
-                    self._records[position] = record, record.public()
-            return [pair for pair in self._records.values() if pair[0].trajectory.task.key != task.key]
 
 
 def _first_ids(found: object, k: int) -> list[str]:

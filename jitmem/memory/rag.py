@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
+from copy import copy
+from typing import Self
 
 from jitmem.config import MemorySettings
 from jitmem.memory.bank import Record
@@ -21,15 +23,21 @@ class Rag:
 
     def __init__(self, context: MethodContext, index: Index | None = None) -> None:
         refuse_options(context.settings)
-        self._context = context
+        self._context, self.k = context, context.settings.k
         self.index = open_index(context) if index is None else index
 
+    def over(self, index: Index, k: int) -> Self:
+        """The same, with other records to draw on."""
+        other = copy(self)
+        other.index, other.k = index, k
+        return other
+
     async def recall(self, task: Task) -> Payload:
-        records = await self.index.find(task, self._context.settings.k)
+        records = await self.index.find(task, self.k)
         return await asyncio.to_thread(self._paste, task, records)
 
     async def recall_during(self, so_far: Trajectory) -> Payload | None:
-        records = await self.index.find_during(so_far, self._context.settings.k)
+        records = await self.index.find_during(so_far, self.k)
         return await asyncio.to_thread(self._paste, so_far.task, records) if records else None
 
     def _paste(self, task: Task, records: Sequence[Record]) -> Payload:

@@ -57,12 +57,16 @@ class BM25:
         self._numbers: dict[str, int] = defaultdict(count().__next__)
         self._segments: list[_Segment] = []
         self._lengths: array[int] = array("q")
+        self._total_length = 0
+        self._dampings: NDArray[np.float64] = np.empty(0)
+        """For each text, until another is added."""
 
     def add(self, texts: Sequence[str]) -> None:
         first, numbers = len(self._lengths), list[int]()
         for found in map(terms, texts):
             numbers += map(self._numbers.__getitem__, found)
             self._lengths.append(len(found))
+        self._total_length += len(numbers)
         if not numbers:
             return
         # In place, since opening a large bank spends its time here.
@@ -82,20 +86,49 @@ class BM25:
         self._segments.append(new)
 
     def scores(self, query: str, best: int = 0) -> NDArray[np.float64]:
-        lengths = np.array(self._lengths)
-        scores = np.zeros(len(lengths))
-        if not self._segments:
-            return scores
-        damping = self.K1 * (1 - self.B + self.B * lengths / lengths.mean())
-        known = [self._numbers[term] for term in terms(query) if term in self._numbers]
-        for number, repeats in Counter(known).items():
-            spans = [slice(*segment.terms.searchsorted((number, number + 1))) for segment in self._segments]
-            having = sum(span.stop - span.start for span in spans)
-            weight = repeats * math.log(1 + (len(lengths) - having + 0.5) / (having + 0.5))
-            for segment, span in zip(self._segments, spans, strict=True):
-                rows, counts = segment.rows[span], segment.counts[span]
-                np.add.at(scores, rows, weight * counts / (counts + damping.take(rows)))
+        scores = np.zeros(len(self))
+        self.add_scores(terms(query), scores)
         return scores
+
+    def add_scores(self, query: Iterable[str], scores: NDArray[np.float64]) -> None:
+        """Add what these terms give to the score of each text."""
+        if not self._segments:
+            return
+        if len(self._dampings) != len(self):
+            lengths = np.array(self._lengths)
+            self._dampings = self.K1 * (1 - self.B + self.B * lengths / self._mean_length())
+        for term, repeats in Counter(query).items():
+            postings = self._postings(term)
+            weight = repeats * self._rarity(postings)
+            for _, rows, counts in postings:
+                np.add.at(scores, rows, weight * counts / (counts + self._dampings.take(rows)))
+
+    def own_score(self, query: Sequence[str]) -> float:
+        """What a text of just these terms would score against itself."""
+        damping = self.K1 * (1 - self.B + self.B * len(query) / (self._mean_length() or 1))
+        return sum(
+            repeats * self._rarity(self._postings(term)) * repeats / (repeats + damping)
+            for term, repeats in Counter(query).items()
+        )
+
+    def _postings(self, term: str) -> list[_Segment]:
+        if term not in self._numbers:
+            return []
+        number, found = self._numbers[term], []
+        for segment in self._segments:
+            span = slice(*segment.terms.searchsorted((number, number + 1)))
+            found.append(_Segment(segment.terms[span], segment.rows[span], segment.counts[span]))
+        return found
+
+    def _rarity(self, postings: Sequence[_Segment]) -> float:
+        having = sum(len(part.rows) for part in postings)
+        return math.log(1 + (len(self) - having + 0.5) / (having + 0.5))
+
+    def _mean_length(self) -> float:
+        return self._total_length / len(self)
+
+    def __len__(self) -> int:
+        return len(self._lengths)
 
 
 class Indifferent:
@@ -154,6 +187,12 @@ def embed(model: str, text: str) -> Any:
     # One at a time: a vector's last bits depend on its batch, and batches differ after a resume.
     with _embedding:
         return _embedder(model).encode([text], normalize_embeddings=True, show_progress_bar=False)[0]
+
+
+def embed_together(model: str, texts: Sequence[str]) -> Any:
+    """Several times faster, where the last bits do not matter."""
+    with _embedding:
+        return _embedder(model).encode(list(texts), normalize_embeddings=True, show_progress_bar=False)
 
 
 class Dense:

@@ -5,11 +5,11 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from jitmem.errors import InputError
+from jitmem.errors import BankUnavailable, InputError
 from jitmem.support.files import check_format
 
 
@@ -17,8 +17,22 @@ def is_corruption(error: BaseException) -> bool:
     """Whether the file's bytes are at fault, and not the disk or a lock."""
     if isinstance(error, UnicodeDecodeError):  # SQLite's own message quotes the damaged bytes.
         return True
+    return _code(error) == sqlite3.SQLITE_CORRUPT
+
+
+def _code(error: BaseException) -> int:
     # Errors that Python's module raises by itself carry no code.
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def file_format(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _make_private(path: Path) -> None:
+    """An existing file is not even opened: closing it would drop the locks that SQLite holds on it."""
+    with suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,8 @@ class Database:
     leaves part of the data in a second file that people forget to copy.
     """
 
-    def __init__(self, path: Path, schema: Schema, *, writable: bool) -> None:
+    def __init__(self, path: Path, schema: Schema, *, writable: bool, private: bool = False) -> None:
+        """A new file that is `private` can be read only by its owner."""
         self.path, self._schema = path, schema
         self._lock = threading.Lock()
         if not writable and not path.is_file():
@@ -51,6 +66,8 @@ class Database:
         with self._explained():
             if writable:
                 path.parent.mkdir(parents=True, exist_ok=True)
+            if writable and private:
+                _make_private(path)
             self._connection = sqlite3.connect(
                 uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False
             )
@@ -75,7 +92,8 @@ class Database:
         with self.reading() as db:
             if db.execute("PRAGMA application_id").fetchone()[0] != self._schema.application_id:
                 raise InputError(f"{self.path} is not a jitmem {self._schema.name}. Check the path.")
-            check_format(self.path, db.execute("PRAGMA user_version").fetchone()[0], self._schema.version)
+            self.format = file_format(db)
+            check_format(self.path, self.format, self._schema.version)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -84,6 +102,10 @@ class Database:
         except (sqlite3.DatabaseError, OSError, UnicodeDecodeError) as error:
             if is_corruption(error):
                 raise self._damaged() from error
+            if _code(error) == sqlite3.SQLITE_BUSY:
+                raise BankUnavailable(
+                    f"Another process has kept {self.path} locked for a minute. Try again when it is done."
+                ) from error
             raise InputError(
                 f"Cannot use {self.path} as a {self._schema.name}: {error}. "
                 "Check the path, its permissions and the free space."

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jitmem.memory.bank import Bank, Put, Record
 from jitmem.memory.damage import Skipped
+from jitmem.memory.storage.places import Place
 
 _BATCH, _BATCH_CHARACTERS = 500, 4_000_000
 
@@ -23,32 +24,42 @@ def batches(records: Iterable[Record]) -> Iterator[list[Record]]:
         yield batch
 
 
+def _name(record: Record) -> tuple[str, str]:
+    return record.namespace, record.id
+
+
+def _existing(place: Place, dry_run: bool) -> Bank | None:
+    if isinstance(place, Path):
+        return Bank(place, writable=False) if place.exists() and place.stat().st_size else None
+    return None if dry_run else Bank(place)
+
+
 class BatchWriter:
     """Stores batches of records, and notes those with no verdict. The first batch makes a new bank."""
 
-    def __init__(self, path: Path, *, overwrite: bool, dry_run: bool) -> None:
-        self._path, self._overwrite, self._dry_run = path, overwrite, dry_run
-        self.bank = Bank(path, writable=False) if path.exists() and path.stat().st_size else None
+    def __init__(self, place: Place, *, overwrite: bool, dry_run: bool) -> None:
+        self._place, self._overwrite, self._dry_run = place, overwrite, dry_run
+        self.bank = _existing(place, dry_run)
         self.stored: Counter[Put] = Counter()
-        self.waiting: dict[str, None] = {}
-        """The ids of the records with no verdict, in order."""
+        self.waiting: dict[tuple[str, str], None] = {}
+        """The namespaces and ids of the records with no verdict, in order."""
         self._skipped = Skipped()
 
-    def _find(self, record_id: str) -> Record | None:
-        return self.bank.find(record_id, self._skipped.note) if self.bank else None
+    def _find(self, name: tuple[str, str]) -> Record | None:
+        namespace, record_id = name
+        return self.bank.find(record_id, self._skipped.note, namespace=namespace) if self.bank else None
 
     def add(self, batch: list[Record]) -> list[Record]:
         """Store the batch, and return its records that are newly found to have no verdict."""
         if not self._dry_run:
-            self.bank = self.bank or Bank(self._path)
+            self.bank = self.bank or Bank(self._place, private=True)
             self.stored.update(self.bank.put(batch, overwrite=self._overwrite))
-        unlabelled = {
-            record.id: record for record in batch if record.success is None and record.id not in self.waiting
-        }
-        # The bank may hold a verdict for them from an earlier import.
-        kept = [self._find(record.id) or record for record in unlabelled.values()]
-        waiting = [record for record in kept if record.success is None]
-        self.waiting |= dict.fromkeys(record.id for record in waiting)
+        unlabelled = {_name(record): record for record in batch if record.success is None}
+        new = {name: record for name, record in unlabelled.items() if name not in self.waiting}
+        # The bank may hold a verdict for them from an earlier import. One that it lacks was erased.
+        kept = [self._find(name) or (record if self._dry_run else None) for name, record in new.items()]
+        waiting = [record for record in kept if record and record.success is None]
+        self.waiting |= dict.fromkeys(map(_name, waiting))
         return waiting
 
     def waiting_records(self) -> Iterator[Record]:

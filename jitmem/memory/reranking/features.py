@@ -5,7 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from jitmem.memory.index import Match
+from jitmem.memory.matching import Match
 from jitmem.memory.terms import overlap, terms
 from jitmem.types import Task
 

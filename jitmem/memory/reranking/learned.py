@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitmem.memory.bank import Record
-from jitmem.memory.index import Index, Match
+from jitmem.memory.index import Index
+from jitmem.memory.matching import Match
 from jitmem.memory.reranking.features import CLOSENESS, Features, describe
 from jitmem.types import Task
 

@@ -1,6 +1,7 @@
 """`memory.retriever=valued`: closeness and a running value of each record, half and half, as in MemRL."""
 
 import asyncio
+import threading
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import replace
@@ -42,7 +43,9 @@ class ValuedIndex(Index):
     def __init__(self, trained: dict[str, float], *arguments: Any) -> None:
         super().__init__(*arguments)
         self._trained = trained
-        self._values: MutableMapping[str, float] | None = None
+        self._values: dict[str, MutableMapping[str, float]] = {}
+        """By namespace."""
+        self._lock = threading.Lock()
 
     def search(self, task: Task, k: int) -> list[Record]:
         shortlist, values = self.matches(task, max(2 * k, _FEWEST_CANDIDATES)), self._current_values()
@@ -59,22 +62,23 @@ class ValuedIndex(Index):
             return
         noted = [await asyncio.to_thread(self._with_recalled, experience) for experience in experiences]
         await super().add(batch_id, noted)
-        if self._values is not None:
+        if (values := self._values.get(self._matcher.scope.namespace)) is not None:
             for experience in noted:
-                self._note(self._values, experience)
+                self._note(values, experience)
 
     def _with_recalled(self, experience: Experience) -> Experience:
         keys = self.keys_of(experience.payload.sources)
         return replace(experience, provenance={**experience.provenance, _RECALLED: keys})
 
     def _current_values(self) -> Mapping[str, float]:
+        namespace = self._matcher.scope.namespace
         with self._lock:
-            if self._values is None:
+            if namespace not in self._values:
                 values = ChainMap[str, float]({}, self._trained)  # Only the first is written to.
-                for record in self.bank.records(self._namespace, on_damage=self._on_damage):
+                for record in self.bank.records(namespace, on_damage=self._matcher.on_damage):
                     self._note(values, record)
-                self._values = values
-            return self._values
+                self._values[namespace] = values
+            return self._values[namespace]
 
     @staticmethod
     def _note(values: MutableMapping[str, float], finished: Experience | Record) -> None:

@@ -10,3 +10,9 @@ def warnings(monkeypatch):
         "jitmem.support.terminal.log.warning", lambda form, *values: said.append(form % values)
     )
     return said
+
+
+@pytest.fixture
+def place():
+    """Where a test's bank is."""
+    return "bank.db"

@@ -14,7 +14,7 @@ import jitmem
 from jitmem.config import MemorySettings
 from jitmem.errors import InputError
 from jitmem.memory.bank import WAITING, Bank, Record
-from jitmem.memory.index import Index
+from jitmem.memory.matching import RunMatcher
 from jitmem.runs.pool import Pool
 from jitmem.serve.mcp import build_server
 from jitmem.types import Profile, Step, Task, Trajectory, Verdict
@@ -106,7 +106,7 @@ def test_a_pool_and_a_runs_own_memory_stop(damaged):
     with pytest.raises(InputError, match=r"id-second in bank\.db is damaged"):
         Pool.read(BANK, "user", Profile())
     with pytest.raises(InputError, match=r"id-second in bank\.db is damaged"):
-        Index(BANK, MemorySettings(), 0).search(Task("user", "", "", "refund first"), 1)
+        RunMatcher(BANK, MemorySettings(), 0).matches(Task("user", "", "", "refund first"), 1)
 
 
 def test_memory_goes_on_without_it(damaged):

@@ -22,7 +22,7 @@ def test_files_that_are_not_banks_or_are_newer_are_refused_unharmed(tmp_path):
     (tmp_path / "text.db").write_text("not a database, but someone's notes")
     (tmp_path / "byte.db").write_text("x")
     Bank(tmp_path / "newer.db").close()
-    for name, statement in (("other.db", "CREATE TABLE theirs (x)"), ("newer.db", "PRAGMA user_version = 2")):
+    for name, statement in (("other.db", "CREATE TABLE theirs (x)"), ("newer.db", "PRAGMA user_version = 9")):
         with closing(sqlite3.connect(tmp_path / name)) as db:
             db.execute(statement)
     for name, message in (

@@ -55,7 +55,6 @@ def test_memory_reads_chat_messages_and_works_inside_a_running_loop():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("t", [("a", "b")]), "no judge"),
         (("t", "text", True), "not a list"),
         (("t", [], True), "no action"),
         (("t", [1], True), "Step 1"),
@@ -129,16 +128,16 @@ def test_an_outage_loses_no_record_and_recall_says_so(server):
     memory.record("known", STEPS, True)
     server.script = lambda body: (500, {}, {})
     assert [memory.record(f"waits {number}", STEPS).success for number in range(6)] == [None] * 6
-    for failing in (lambda: memory.recall("task"), memory.judge_waiting):
+    for failing in (lambda: memory.recall("known"), memory.judge_waiting):
         with pytest.raises(Outage):
             failing()
-    assert opened(on_outage="empty").recall("task").text == ""
-    assert len(reader.recall("task").sources) == 1
+    assert opened(on_outage="empty").recall("known").status == "outage"
+    assert len(reader.recall("known waits next").sources) == 1
     server.script = working
     assert memory.record("next", STEPS).success
     assert len(memory) == 6
     assert opened().judge_waiting() == 2
-    assert len(reader.recall("task").sources) == 8
+    assert len(reader.recall("known waits next").sources) == 8
 
 
 def test_a_passed_models_own_exception_is_an_outage():

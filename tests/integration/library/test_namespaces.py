@@ -55,7 +55,7 @@ def test_a_deleted_record_leaves_the_file_and_other_objects(ada, other, refunds)
     assert gone.id in other.recall("refund zq9").sources
     assert b"zq9" in Path("bank.db").read_bytes()
     assert ada.delete(gone.id, "unknown") == 1
-    later = ada.record("something else", STEPS, True)
+    later = ada.record("refund something else than that", STEPS, True)
     assert other.recall("refund zq9").sources == (kept.id, later.id)
     assert b"zq9" not in Path("bank.db").read_bytes()
 

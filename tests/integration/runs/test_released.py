@@ -47,7 +47,8 @@ def numbers(out):
 def test_a_bank_holds_all_that_was_exported_from_it():
     assert cli("bank", "export", "--bank", "bank.db", "--output", "again.jsonl").exit_code == 0
     assert len(rows("export.jsonl")) == 3
-    assert as_released(rows("again.jsonl"), rows("export.jsonl")) == rows("export.jsonl")
+    expected = [row | {"jitmem_export": 2} for row in rows("export.jsonl")]
+    assert as_released(rows("again.jsonl"), expected) == expected
 
 
 def test_an_export_imports_as_the_bank_that_it_came_from():
@@ -61,7 +62,7 @@ def test_a_pickled_memory_recalls_with_its_curator_and_settings(server, monkeypa
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "none")
     with pickle.loads(Path("memory.pickle").read_bytes()) as memory:
-        payload = memory.recall("refund order 9")
+        payload = memory.recall("refund order 9", min_score=0)
     assert payload.text.startswith("briefing")
     assert len(payload.sources) == 2
     assert server.requests[-1]["temperature"] == 0.5
@@ -126,7 +127,7 @@ def test_a_curator_brings_its_settings(curator):
 def _make_newer(path):
     if path.suffix == ".db":
         with closing(sqlite3.connect(path)) as database:
-            database.execute("PRAGMA user_version = 2")
+            database.execute("PRAGMA user_version = 9")
     else:
         path.write_text(json.dumps(read(path) | {"format": 99}))
 

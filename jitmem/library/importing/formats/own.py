@@ -7,10 +7,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from jitmem.errors import InputError
 from jitmem.memory.bank import DEFAULT_NAMESPACE, WAITING, Record, checked_namespace
+from jitmem.memory.storage.rows import LATEST_TIME
 from jitmem.support.hashing import digest
 from jitmem.types import Verdict
 
-EXPORT_FORMAT = 1
+EXPORT_FORMAT = 2
 _MARK = "jitmem_export"
 _RECORD = TypeAdapter(Record)
 _OF_A_RUN = {"task_id", "benchmark", "variant", "stop_reason", "payload", "steps", "verdict"}
@@ -34,6 +35,10 @@ def exported(record: Record) -> dict[str, Any]:
         "verdict": asdict(record.verdict),
         "lessons": record.lessons,
         "provenance": record.provenance,
+        "created_at": record.created_at,
+        "expires_at": record.expires_at,
+        "recall": record.recall,
+        "hidden_tags": record.hidden_tags,
     }
 
 
@@ -58,10 +63,17 @@ def _validated(row: dict[str, Any], **rest: Any) -> Record:
 
 
 def from_export(row: dict[str, Any], success: bool | None, namespace: str | None) -> Record:
-    if row[_MARK] != EXPORT_FORMAT:
-        raise InputError(f"This jitmem reads exports of format {EXPORT_FORMAT}. Upgrade jitmem to import it.")
+    if row[_MARK] not in range(1, EXPORT_FORMAT + 1):
+        raise InputError(
+            f"This jitmem reads exports up to format {EXPORT_FORMAT}. Upgrade jitmem to import it."
+        )
     names = ("verdict", "provenance", "lessons", "metadata", "namespace", "id")
-    record = _validated(row, **{name: row.get(name) for name in names})
+    newer = {
+        name: row[name] for name in ("created_at", "expires_at", "recall", "hidden_tags") if row.get(name)
+    }
+    record = _validated(row, **{name: row.get(name) for name in names}, **newer)
+    if not all(0 <= time <= LATEST_TIME for time in (record.created_at or 0, record.expires_at or 0)):
+        raise InputError("Its times are not as jitmem wrote them, in seconds since 1970. Restore it.")
     if success != record.success:  # Someone has corrected the label by hand.
         record = replace(record, verdict=WAITING if success is None else Verdict(success, "user"))
     if namespace in (None, checked_namespace(record.namespace)):

@@ -1,0 +1,1 @@
+"""A bank's tables, and the databases that hold them."""
