@@ -21,6 +21,10 @@ class BankUnavailable(InputError):
     """The bank cannot be reached just now. Trying again later may succeed."""
 
 
+class BrokenDatabase(InputError):
+    """A database is damaged, full or forbidden. Its owner has to act: the call itself was sound."""
+
+
 class Outage(JitmemError):
     """Infrastructure failed. The work is not scored, and trying again later may succeed."""
 

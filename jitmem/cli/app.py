@@ -125,6 +125,7 @@ for _command in (
     hub.push,
     hub.pull,
     recipes.recipes,
+    serve.serve,
     serve.mcp,
 ):
     app.command()(_command)

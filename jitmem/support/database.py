@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from jitmem.errors import BankUnavailable, InputError
+from jitmem.errors import BankUnavailable, BrokenDatabase, InputError
 from jitmem.support.files import check_format
 
 
@@ -106,13 +106,13 @@ class Database:
                 raise BankUnavailable(
                     f"Another process has kept {self.path} locked for a minute. Try again when it is done."
                 ) from error
-            raise InputError(
+            raise BrokenDatabase(
                 f"Cannot use {self.path} as a {self._schema.name}: {error}. "
                 "Check the path, its permissions and the free space."
             ) from error
 
-    def _damaged(self) -> InputError:
-        return InputError(
+    def _damaged(self) -> BrokenDatabase:
+        return BrokenDatabase(
             f"The {self._schema.name} {self.path} is damaged. Restore it from a copy, or save what is left "
             f"with `sqlite3 {self.path} .recover`."
         )

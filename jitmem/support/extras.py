@@ -12,6 +12,7 @@ EXTRAS = {
     "dense": ("faiss", "sentence_transformers"),
     "alfworld": ("alfworld", "textworld"),
     "webshop": ("nltk", "regex", "spacy"),
+    "serve": ("fastapi", "prometheus_client"),
     "tau2": ("tau2",),
     "redact": ("kingfisher_sdk", "phonenumbers", "stdnum"),
 }
