@@ -4,8 +4,8 @@ python scripts/bench_bank.py LOGS [--sizes 100000 1000000] [--released CHECKOUT]
 
 LOGS is a folder of real logs. Its episodes are drawn with replacement, an equal share from each file. Each
 gets a ticket number, so that the vocabulary grows, and one of 1,000 users, and is cut to 6 steps of 300
-characters. CHECKOUT is the source of a release that reads format 1. It is asked each query in turn with today's
-code. Times are CPU time, but for the server's rate. A million records need 8 GB of disk.
+characters. CHECKOUT is the source of a release that reads format 1. It is asked each query in turn with
+today's code. Times are CPU time, but for the server's rate. A million records need 8 GB of disk.
 """
 
 import argparse

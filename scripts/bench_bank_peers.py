@@ -39,7 +39,7 @@ def fts5(episodes: Iterable[Episode], queries: Sequence[Episode]) -> float:
 
 
 def langmem_store(episodes: Sequence[Episode], queries: Sequence[Episode]) -> tuple[float, float]:
-    """LangGraph's InMemoryStore, which LangMem's guides use: with no scope, and with a namespace for each user.
+    """LangGraph's InMemoryStore, which LangMem's guides use: unscoped, and with a namespace for each user.
 
     It searches by embeddings. They are computed beforehand, and without the ticket, so they cost it nothing.
     """

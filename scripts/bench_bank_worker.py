@@ -1,6 +1,6 @@
 """One `Memory` in a process of its own, which scripts/bench_bank.py times call by call.
 
-It reads a call from each line of stdin, and prints its CPU seconds, its sources and the peak megabytes so far.
+It reads a call from each line of stdin, and prints its CPU seconds, its sources and the peak megabytes.
 It uses only what every release has, so PYTHONPATH may point it at an earlier one.
 """
 
