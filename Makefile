@@ -45,7 +45,7 @@ $(BIN)/python:
 .venv/.$(EXTRAS): pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv. This takes a few minutes, once."
 	$(INSTALL) --editable '.[$(EXTRAS)]'
-	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target .venv/mcp1 mcp==1.23.0
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target .venv/mcp1 mcp==1.24.0
 	@touch $@
 
 # vLLM pins a torch of its own, so constraints.txt cannot apply. pip backtracks on this set, and uv does not.

@@ -286,3 +286,13 @@ def test_a_curators_error_is_an_outage_and_is_not_passed_on(server):
 def test_a_failing_redactor_is_the_servers_fault():
     with jitmem.Memory("bank.db", redact=len) as memory, serving(memory) as client:
         assert failure(client.post("/record", json=REFUND)) == (500, "internal")
+
+
+def test_a_damaged_record_is_the_servers_fault_and_the_banks_path_stays_private():
+    with jitmem.Memory("bank.db") as memory, serving(memory) as client:
+        memory.record(**REFUND, id="ticket")
+        with closing(sqlite3.connect("bank.db")) as other, other:
+            other.execute("UPDATE contents SET trajectory = '{'")
+        response = client.post("/feedback", json={"id": "ticket", "success": False})
+    assert failure(response) == (500, "internal")
+    assert "bank.db" not in response.text

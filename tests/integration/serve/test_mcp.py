@@ -176,5 +176,6 @@ def test_version_1_of_the_sdk_serves_both_versions_over_http():
         found = [over_http([("recall", ASK)], f"{url}/mcp", token)[0] for token in (ACME, GLOBEX)]
     finally:
         process.kill()
-        process.communicate()
+        _, printed = process.communicate()
+    assert "Traceback" not in printed
     assert [result.structured_content["sources"] for result in found] == [["ours"], []]
