@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jitmem.cli import bank_import
+from jitmem.cli import bank_effect, bank_import
 from jitmem.cli.bank_options import (
     AnyNamespace,
     BankPath,
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Fill a bank from logs, and look into it.", no_args_is_help=True)
 app.command("import")(bank_import.import_logs)
 app.command()(bank_import.judge)
+app.command()(bank_effect.effect)
 
 _OUTCOMES = {True: "success", False: "failure", None: "waiting"}
 
