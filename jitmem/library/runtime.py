@@ -30,6 +30,7 @@ from jitmem.models.card import Card, brought_ranking, read_card
 from jitmem.models.defaults import with_model_defaults
 from jitmem.models.roles import RoleModels
 from jitmem.prompts import Prompts
+from jitmem.prompts.templates import library_templates
 from jitmem.support.aio import LoopThread
 from jitmem.support.terminal import log
 from jitmem.types import ChatModel, Profile, Reply, Request, Role
@@ -69,8 +70,10 @@ class _UsersModel:
 
 
 def _prompts(card: Card | None, overrides: Path | None) -> Prompts:
-    """A curator of several benchmarks has no one prompt of its own."""
-    if card is None or len(card.templates) != 1:
+    """A trained curator never saw the fence. One of several benchmarks has no one prompt of its own."""
+    if card is None:
+        return Prompts(Profile(), overrides, library_templates())
+    if len(card.templates) != 1:
         return Prompts(Profile(), overrides)
     ((benchmark, templates),) = card.templates.items()
     return Prompts(Profile(variables=card.variables.get(benchmark, {})), overrides, templates)
