@@ -17,6 +17,14 @@ class RecordConflict(InputError):
     """A record's id belongs to another record, or to one that was erased."""
 
 
+class ErasureIncomplete(InputError):
+    """`erased` records are gone, but others may be the same user's. `kept` has the ids of those in doubt."""
+
+    def __init__(self, message: str, erased: int = 0, kept: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.erased, self.kept = erased, kept
+
+
 class BankUnavailable(InputError):
     """The bank cannot be reached just now. Trying again later may succeed."""
 

@@ -3,26 +3,28 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jitmem.cli import bank_effect, bank_import
+from jitmem.cli import bank_delete, bank_effect, bank_import
 from jitmem.cli.bank_options import (
     AnyNamespace,
     BankPath,
     Namespace,
     Where,
-    matches,
+    known_id,
+    opened_bank,
     pairs,
 )
-from jitmem.cli.reporting import INCOMPLETE, reported
+from jitmem.cli.reporting import INCOMPLETE
 from jitmem.errors import InputError
 from jitmem.memory.damage import Skipped
-from jitmem.support.files import storable, writing
+from jitmem.support.files import writing
 from jitmem.support.terminal import log, one_line, printable, table_text
 
 if TYPE_CHECKING:
@@ -32,47 +34,37 @@ app = typer.Typer(help="Fill a bank from logs, and look into it.", no_args_is_he
 app.command("import")(bank_import.import_logs)
 app.command()(bank_import.judge)
 app.command()(bank_effect.effect)
+app.command()(bank_delete.delete)
 
 _OUTCOMES = {True: "success", False: "failure", None: "waiting"}
-
-
-@contextmanager
-def _opened(place: str, namespace: str | None = None) -> Iterator["Bank"]:
-    with reported():
-        from jitmem.memory.bank import Bank
-        from jitmem.memory.storage.places import bank_place
-
-        with closing(Bank(bank_place(place), writable=False)) as bank:
-            if namespace is not None and namespace not in (counts := bank.counts()):
-                known = ", ".join(counts)[:500] or "none"
-                raise InputError(f"It has no namespace {namespace}. It has: {known}.")
-            yield bank
 
 
 def _chosen(
     bank: "Bank", namespace: str | None, where: list[str] | None, skipped: Skipped
 ) -> Iterator["Record"]:
-    wanted = pairs(where, "--where")
+    from jitmem.library.erasing import Wanted
+    from jitmem.library.redaction import Redactor
+
+    wanted = [Wanted(key, text, Redactor()) for key, text in pairs(where, "--where").items()]
     records = bank.records(namespace, on_damage=skipped.note)
-    return (record for record in records if matches(record.metadata, wanted))
+    return (record for record in records if all(piece.is_in(record) for piece in wanted))
 
 
-def _known_id(bank: "Bank", typed: str, namespace: str | None = None) -> str:
-    as_typed = storable(typed).strip()
-    for record_id in (as_typed, as_typed.lower()):
-        if bank.holds(record_id, namespace):
-            return record_id
-    raise InputError(f"There is no record {typed}. `jitmem bank list` shows the ids.")
+def _when(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}"
+
+
+def _score(record: "Record") -> str:
+    return "-" if record.verdict.score is None else f"{record.verdict.score:.3g}"
 
 
 def _show_table(records: list["Record"]) -> None:
     rows = []
     for record in records:
         task = one_line(record.trajectory.task.description, 90)
-        rows.append(
-            [record.id, record.namespace, _OUTCOMES[record.success], task, len(record.trajectory.steps)]
-        )
-    print(table_text(["id", "namespace", "outcome", "task", "steps"], rows, labels=4))
+        labels = [record.id, record.namespace, _when(record.created_at), _OUTCOMES[record.success], task]
+        rows.append([*labels, _score(record), len(record.trajectory.steps)])
+    print(table_text(["id", "namespace", "time (UTC)", "outcome", "task", "score", "steps"], rows, labels=5))
 
 
 @app.command("list")
@@ -83,7 +75,7 @@ def list_records(
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to show.")] = 50,
 ) -> None:
     """List records, oldest first."""
-    with _opened(bank, namespace) as opened:
+    with opened_bank(bank, namespace) as opened:
         records = list(islice(_chosen(opened, namespace, where, Skipped()), limit + 1))
         _show_table(records[:limit])
         if len(records) > limit:
@@ -95,14 +87,17 @@ def show(
     record_id: Annotated[str, typer.Argument(metavar="ID")], bank: BankPath, namespace: AnyNamespace = None
 ) -> None:
     """Print one record in full."""
-    with _opened(bank, namespace) as opened:
-        record = opened.find(_known_id(opened, record_id, namespace), namespace=namespace)
+    with opened_bank(bank, namespace) as opened:
+        record = opened.find(known_id(opened, record_id, namespace), namespace=namespace)
         if record is None:
             raise InputError(f"The record {record_id} has expired, or has just been deleted.")
         trajectory, verdict = record.trajectory, record.verdict
         lines = [
             f"Task: {trajectory.task.description}",
             f"Outcome: {_OUTCOMES[record.success]} (labelled by: {verdict.source}). {verdict.reason}".strip(),
+            f"Score: {_score(record)}",
+            f"Time (UTC): {_when(record.created_at)}",
+            "" if record.expires_at is None else f"Expires (UTC): {_when(record.expires_at)}",
             f"Namespace: {record.namespace}",
             f"Metadata: {json.dumps(record.metadata, ensure_ascii=False)}",
             f"From: {json.dumps(record.provenance, ensure_ascii=False)}\n",
@@ -123,7 +118,7 @@ def search(
     k: Annotated[int, typer.Option("-k", "--k", min=1, help="How many to show.")] = 3,
 ) -> None:
     """Show the successes that a task would recall, closest first."""
-    with _opened(bank, namespace) as opened:
+    with opened_bank(bank, namespace) as opened:
         from jitmem.library.closeness import ByWords
         from jitmem.library.shelf import Preference, Shelf
         from jitmem.memory.bank import DEFAULT_NAMESPACE
@@ -138,7 +133,7 @@ def search(
 @app.command()
 def stats(bank: BankPath) -> None:
     """Count each namespace's records by outcome."""
-    with _opened(bank) as opened:
+    with opened_bank(bank) as opened:
         rows = [[name, sum(counts), *counts] for name, counts in opened.counts().items()]
         print(table_text(["namespace", "records", "successes", "failures", "waiting"], rows))
         print(f"{opened.store.size() / 1e6:,.1f} MB")
@@ -162,7 +157,7 @@ def _save_lines(path: Path, lines: Iterable[str]) -> None:
     if path.exists():
         raise InputError(f"{path} exists already. Delete it, or choose another name.")
     try:
-        with writing(path) as file:
+        with writing(path, private=True) as file:
             file.writelines(f"{line}\n" for line in lines)
     except OSError as error:
         raise InputError(
@@ -178,7 +173,7 @@ def export(
     where: Where = None,
 ) -> None:
     """Write records as JSONL, which `import` reads back whole."""
-    with _opened(bank, namespace) as opened:
+    with opened_bank(bank, namespace) as opened:
         from jitmem.library.importing.formats.own import exported
 
         skipped = Skipped()
@@ -195,36 +190,3 @@ def export(
         except InputError as error:
             log.error("The export may be incomplete. %s", error)
             raise typer.Exit(INCOMPLETE) from None
-
-
-@app.command()
-def delete(
-    bank: BankPath,
-    ids: Annotated[list[str] | None, typer.Argument(help="Records' ids.", show_default=False)] = None,
-    namespace: AnyNamespace = None,
-    where: Where = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every record of --namespace.")] = False,
-) -> None:
-    """Erase records from the file: by id, by metadata, or a whole namespace."""
-    with _opened(bank, namespace) as opened:
-        if [bool(ids), bool(where), everything].count(True) != 1 or (everything and not namespace):
-            raise InputError("Say what to delete: ids, or --where KEY=VALUE, or --all with --namespace.")
-        skipped = Skipped()
-        chosen: dict[str | None, list[str]] = {}
-        if ids:
-            chosen[namespace] = [_known_id(opened, typed, namespace) for typed in ids]
-        else:
-            for record in _chosen(opened, namespace, where, skipped):
-                chosen.setdefault(record.namespace, []).append(record.id)
-        undecided = []
-        for damage in skipped.records.values():
-            if everything and damage.namespace == namespace:
-                chosen.setdefault(namespace, []).append(damage.name)
-            else:
-                undecided.append(damage.name)
-        print(f"Deleted {sum(opened.delete(some, name) for name, some in chosen.items())}.")
-        if undecided:
-            log.error(
-                "These are too damaged to tell whether they match, and are kept: %s.", ", ".join(undecided)
-            )
-            raise typer.Exit(INCOMPLETE)

@@ -30,10 +30,11 @@ _NO_OUTCOME = (
 _STORED = {
     "added": "Added {}.",
     "present": "{} were there already.",
+    "completed": "{} were there already, and now have their user or time.",
     "labelled": "{} that were waiting now have an outcome.",
     "replaced": "Replaced {}.",
     "restored": "Restored {} that were damaged.",
-    "erased": "{} had been erased, and were left out.",
+    "erased": "{} had been erased, and were left out. --restore-erased brings them back.",
     "differs": "{} were imported before with other flags, and were left. --replace overwrites them.",
 }
 
@@ -124,6 +125,8 @@ def import_logs(
     steps: Annotated[str | None, _field("The field of the messages, steps or ReAct text.")] = None,
     outcome: Annotated[str | None, _field('The outcome\'s field, or "none" to ignore it.')] = None,
     episode: Annotated[str | None, _field("With one row for each message: the episode's column.")] = None,
+    user: Annotated[str | None, _field('The user\'s field, or "none" to keep no user.')] = None,
+    time: Annotated[str | None, _field('The time\'s field, or "none" to keep no time.')] = None,
     task_pattern: Annotated[
         str | None, typer.Option(metavar="REGEX", help="Finds the task in the text, in its first group.")
     ] = None,
@@ -137,6 +140,9 @@ def import_logs(
     redact: Redact = None,
     redact_pattern: RedactPatterns = None,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite records imported before.")] = False,
+    restore_erased: Annotated[
+        bool, typer.Option("--restore-erased", help="Also store records that were erased from this bank.")
+    ] = False,
     dry_run: Planning = False,
 ) -> None:
     """Add other agents' logs, a run, or another bank. Importing twice adds nothing."""
@@ -163,7 +169,7 @@ def import_logs(
         pattern = compiled(task_pattern, "--task-pattern") if task_pattern else None
         warnings = RecordWarnings()
         importer = Importer(
-            Hints(task, steps, outcome, pattern, min_score, episode),
+            Hints(task, steps, outcome, pattern, min_score, episode, user, time),
             Redactor(from_flags(redact, redact_pattern or ())),
             None if namespace is None else checked_namespace(namespace),
             assume_success,
@@ -172,7 +178,8 @@ def import_logs(
         )
         if left_out:
             print(printable(f"Left out {len(left_out)} other files, such as {left_out[0]}."))
-        with closing(BatchWriter(place, overwrite=replace, dry_run=dry_run)) as batch_writer:
+        batch_writer = BatchWriter(place, overwrite=replace, dry_run=dry_run, restore_erased=restore_erased)
+        with closing(batch_writer):
             all_read = _read(files, importer, batch_writer, judging, warnings)
             counts = (_STORED[what].format(number) for what, number in batch_writer.stored.items())
             print("Nothing was stored." if dry_run else " ".join(counts))

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 from jitmem.config import Config
 from jitmem.errors import BankUnavailable, FatalModelError, InputError, Outage
-from jitmem.library import check
+from jitmem.library import check, erasing
 from jitmem.library.check import Duration
 from jitmem.library.importing.formats.given import given_steps
 from jitmem.library.importing.formats.values import plain
@@ -331,6 +331,13 @@ class Memory:
     def delete(self, *record_ids: str, namespace: str | None = None) -> int:
         """Erase these records for good, and return how many there were."""
         return self._runtime().bank.delete(list(map(check.record_id, record_ids)), self._in(namespace))
+
+    def erase(self, where: Mapping[str, Any], *, namespace: str | None = None) -> int:
+        """Erase for good every record with this metadata, such as one user's, and return how many there were.
+
+        If others might have it too, this erases what it can, and then raises ErasureIncomplete.
+        """
+        return erasing.erase(self._runtime().bank, check.where(where), self._in(namespace), self._redactor)
 
     def __len__(self) -> int:
         """The trajectories of its own namespace that `recall` can return."""

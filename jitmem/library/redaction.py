@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from jitmem.errors import InputError
+from jitmem.library.hidden_tags import hidden_tags
 from jitmem.memory.bank import WAITING, Record
-from jitmem.memory.records import tags_of
 from jitmem.support.extras import EXTRAS, require
 from jitmem.support.files import storable
 from jitmem.types import Step, ToolCall, Trajectory
@@ -67,7 +67,7 @@ class Redactor:
             lessons=tuple(map(self.text, record.lessons)),
             metadata=metadata,
             # Or two users whose addresses both became "[email]" could not be told apart.
-            hidden_tags=tuple(sorted(record.tags - tags_of(metadata))),
+            hidden_tags=tuple(sorted({*record.hidden_tags, *hidden_tags(record.metadata, metadata)})),
         )
 
 

@@ -23,7 +23,7 @@ __all__ = ["DEFAULT_NAMESPACE", "WAITING", "Bank", "Counts", "Put", "Record", "c
 _PAGE = 50
 _EXPIRED_FOR_EACH_RECORD, _EXPIRED_AT_ONCE = 20, 1000
 
-Put = Literal["added", "present", "labelled", "replaced", "differs", "restored", "erased"]
+Put = Literal["added", "present", "completed", "labelled", "replaced", "differs", "restored", "erased"]
 
 
 class Counts(NamedTuple):
@@ -45,6 +45,10 @@ def _usable(
 
 def _is_retry(new: Record, old: Record) -> bool:
     return (old.trajectory, old.tags) == (new.trajectory, new.tags)
+
+
+def _content(record: Record) -> tuple[object, ...]:
+    return record.trajectory, record.metadata, record.hidden_tags, record.created_at
 
 
 def _conflict(record: Record) -> RecordConflict:
@@ -111,9 +115,14 @@ class Bank:
             rows.remove(position, damaged=True)
             rows.insert(new)
             return "restored"
-        same = (old.trajectory, old.metadata) == (new.trajectory, new.metadata)
+        # Earlier versions kept no user and no time, in their banks or in their exports.
+        completed, new = old.completed_by(new), new.completed_by(old)
+        same = _content(completed) == _content(new)
         if same and new.success in (None, old.success):
-            return "present"
+            if completed == old:
+                return "present"
+            rows.rewrite(position, completed)
+            return "completed"
         if same and old.success is None:
             rows.rewrite(position, new)
             return "labelled"

@@ -11,6 +11,8 @@ from jitmem.errors import InputError
 from jitmem.types import MemoryRecord, Trajectory, Verdict
 
 DEFAULT_NAMESPACE = "default"
+USER_KEY = "user"
+"""The metadata under which an import keeps whose episode it is."""
 WAITING = Verdict(False, "none", "It has no verdict yet.")
 _NO_VERDICT = "no_verdict"
 """In a waiting record's provenance: why the judge that was asked gave none."""
@@ -96,6 +98,18 @@ class Record:
             score=self.verdict.score,
             created_at=None if self.created_at is None else datetime.fromtimestamp(self.created_at, UTC),
         )
+
+    def completed_by(self, other: "Record") -> "Record":
+        """With the user, the time and the hidden tags that only `other` has, if it is otherwise the same."""
+        metadata = dict(self.metadata)
+        if USER_KEY in other.metadata:
+            metadata.setdefault(USER_KEY, other.metadata[USER_KEY])
+        if (self.trajectory, metadata) != (other.trajectory, other.metadata):
+            return self
+        if not set(self.hidden_tags) <= set(other.hidden_tags):
+            return self
+        created_at = other.created_at if self.created_at is None else self.created_at
+        return replace(self, metadata=metadata, created_at=created_at, hidden_tags=other.hidden_tags)
 
     def judged(self, verdict: Verdict) -> "Record":
         """With this verdict. One that could not be read leaves the record waiting, and is noted."""

@@ -31,10 +31,13 @@ def storable(text: str) -> str:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[TextIO]:
-    """The file appears under its name only once it is whole and on disk."""
+def writing(path: Path, *, private: bool = False) -> Iterator[TextIO]:
+    """The file appears under its name only once it is whole and on disk. `private` keeps others out."""
     partial = path.with_name(f".{path.name}.partial")
     try:
+        if private:
+            partial.unlink(missing_ok=True)
+            partial.touch(mode=0o600, exist_ok=False)
         with partial.open("w", encoding="utf-8", newline="\n") as file:
             yield file
             file.flush()

@@ -37,7 +37,8 @@ def _existing(place: Place, dry_run: bool) -> Bank | None:
 class BatchWriter:
     """Stores batches of records, and notes those with no verdict. The first batch makes a new bank."""
 
-    def __init__(self, place: Place, *, overwrite: bool, dry_run: bool) -> None:
+    def __init__(self, place: Place, *, overwrite: bool, dry_run: bool, restore_erased: bool = False) -> None:
+        self._restore_erased = restore_erased
         self._place, self._overwrite, self._dry_run = place, overwrite, dry_run
         self.bank = _existing(place, dry_run)
         self.stored: Counter[Put] = Counter()
@@ -53,7 +54,8 @@ class BatchWriter:
         """Store the batch, and return its records that are newly found to have no verdict."""
         if not self._dry_run:
             self.bank = self.bank or Bank(self._place, private=True)
-            self.stored.update(self.bank.put(batch, overwrite=self._overwrite))
+            puts = self.bank.put(batch, overwrite=self._overwrite, restore_erased=self._restore_erased)
+            self.stored.update(puts)
         unlabelled = {_name(record): record for record in batch if record.success is None}
         new = {name: record for name, record in unlabelled.items() if name not in self.waiting}
         # The bank may hold a verdict for them from an earlier import. One that it lacks was erased.

@@ -14,3 +14,5 @@ class Hints:
     task_pattern: re.Pattern[str] | None = None
     min_score: float | None = None
     episode: str | None = None
+    user: str | None = None
+    time: str | None = None

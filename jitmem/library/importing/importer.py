@@ -17,9 +17,11 @@ from jitmem.library.importing.formats.outcomes import UNREADABLE, meaning, read_
 from jitmem.library.importing.formats.readers import episodes_in, shared_turns, understand
 from jitmem.library.importing.formats.values import plain
 from jitmem.library.importing.hints import Hints
+from jitmem.library.importing.origins import find_origin
 from jitmem.library.redaction import RedactionFailed, Redactor
 from jitmem.memory.bank import DEFAULT_NAMESPACE, WAITING, Record
 from jitmem.memory.index import USER
+from jitmem.memory.records import USER_KEY
 from jitmem.support.hashing import digest
 from jitmem.support.names import folded
 from jitmem.types import Task, Trajectory, Verdict
@@ -75,6 +77,13 @@ def _canonical(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
+class _Episode(LogEntry):
+    """One episode of an entry, which may hold several."""
+
+    whole_entry: Any = None
+
+
+@dataclass(frozen=True)
 class Importer:
     """Reads log files into redacted records. A bad entry goes to `on_problem`, and the rest are read."""
 
@@ -108,19 +117,19 @@ class Importer:
                 findings.note(record, places, (*guesses, *doubts_about(record.trajectory)))
                 yield record
 
-    def _episodes(self, entry: LogEntry) -> list[LogEntry]:
+    def _episodes(self, entry: LogEntry) -> list[_Episode]:
         if entry.problem:
-            return [entry]
+            return [_Episode(entry.line, problem=entry.problem)]
         try:
             value = plain(entry.value)
         except InputError as error:
-            return [LogEntry(entry.line, problem=str(error))]
+            return [_Episode(entry.line, problem=str(error))]
         is_one = self.hints.steps or own.is_export(value) or own.is_run_row(value)
         episodes = [value] if is_one else episodes_in(value)
-        return [LogEntry(entry.line, episode) for episode in episodes]
+        return [_Episode(entry.line, episode, whole_entry=value) for episode in episodes]
 
     def _record(
-        self, entry: LogEntry, path: Path, skip: int
+        self, entry: _Episode, path: Path, skip: int
     ) -> tuple[Record, dict[str, str], tuple[str, ...]]:
         """The record, where each of its parts was found, and what had to be guessed."""
         value, namespace = entry.value, self.namespace or DEFAULT_NAMESPACE
@@ -142,8 +151,11 @@ class Importer:
         trajectory = Trajectory(Task(USER, "", id_, reading.task), reading.opening, reading.steps)
         verdict = WAITING if label.success is None else Verdict(label.success, "user", f"From {label.found}.")
         places = {"steps": found.steps_found, "task": reading.found, "outcome": label.found}
+        hints = replace(self.hints, user="none") if USER_KEY in self.metadata else self.hints
+        origin = find_origin(value, entry.whole_entry, hints, reading.task)
+        metadata = {} if origin.user is None else {USER_KEY: origin.user}
         return (
-            Record(trajectory, verdict, provenance, (), {}, namespace, id_),
-            places,
-            (*reading.guesses, *label.guesses),
+            Record(trajectory, verdict, provenance, (), metadata, namespace, id_, origin.created_at),
+            places | origin.places,
+            (*reading.guesses, *label.guesses, *origin.guesses),
         )

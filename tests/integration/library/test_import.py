@@ -47,5 +47,5 @@ def test_a_run_imports_and_its_bank_survives_export(settings):
         assert cli("bank", "import", source, "--bank", bank).exit_code == 0
         assert cli("bank", "export", "--bank", bank).stdout == Path("all.jsonl").read_text()
     assert cli("bank", "export", "--bank", "bank.db", "--output", "copy.db").exit_code == 2
-    assert cli("bank", "delete", "--bank", "bank.db", "--where", "n=7").output == "Deleted 1.\n"
+    assert cli("bank", "delete", "--bank", "bank.db", "--where", "n=7").stdout == "Deleted 1.\n"
     assert evaluate(*settings, "memory.init=bank.db", "out=again").summary["starting_bank_overlap"] == 12

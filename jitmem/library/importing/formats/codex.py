@@ -45,7 +45,8 @@ def _kept(row: Row) -> list[Row]:
         return []
     if row["type"] == "session_meta":
         return [{EPISODE_KEY: row["payload"].get("id")}]
-    return [{_KEY: {key: value for key, value in row["payload"].items() if key != "encrypted_content"}}]
+    item = {key: value for key, value in row["payload"].items() if key != "encrypted_content"}
+    return [{_KEY: item, "timestamp": row.get("timestamp")}]
 
 
 def _recognises(entry: Any) -> bool:

@@ -26,7 +26,7 @@ def _kept(row: Row) -> list[Row]:
     if _is_header(row):
         return [{EPISODE_KEY: row["id"]}]
     # Rows with no message are links in the tree too.
-    return [{_KEY: {key: row[key] for key in ("id", "parentId", "message") if key in row}}]
+    return [{_KEY: {key: row[key] for key in ("id", "parentId", "timestamp", "message") if key in row}}]
 
 
 def _recognises(entry: Any) -> bool:

@@ -10,7 +10,8 @@ from jitmem.library.importing.formats.values import as_text, first, keyed
 
 KEY = "otel_span"
 _NAMESPACES = ("gen_ai.", "openinference.", "llm.input_messages.", "llm.output_messages.")
-_USED = (*_NAMESPACES, "tool.", "tool_call.")
+USER_ATTRIBUTES = ("user.id", "enduser.id", "langfuse.user.id", "traceloop.association.properties.user_id")
+_USED = (*_NAMESPACES, *USER_ATTRIBUTES, "tool.", "tool_call.")
 _ERROR_CODES = (2, "ERROR", "error", "STATUS_CODE_ERROR")
 _USUAL_LIMIT = 128
 """The SDKs drop a span's attributes past this many. Only OTLP says that they did."""
