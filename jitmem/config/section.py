@@ -16,6 +16,7 @@ from pydantic import (
 
 from jitmem.config.marks import IsPath
 from jitmem.config.scalars import UNSET_WORDS
+from jitmem.support.database_urls import EXPORT_FIRST, names_a_database
 from jitmem.support.user_code import names_code
 
 
@@ -29,6 +30,8 @@ def alternatives(annotation: Any) -> list[Any]:
 
 
 def _path_text(value: object) -> object:
+    if isinstance(value, str | Path) and names_a_database(value):
+        raise ValueError(EXPORT_FIRST)
     return str(value) if isinstance(value, int) else value
 
 

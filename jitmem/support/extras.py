@@ -14,6 +14,7 @@ EXTRAS = {
     "webshop": ("nltk", "regex", "spacy"),
     "serve": ("fastapi", "prometheus_client"),
     "tau2": ("tau2",),
+    "postgres": ("psycopg",),
     "redact": ("kingfisher_sdk", "phonenumbers", "stdnum"),
 }
 """The modules that show each to be installed."""

@@ -7,12 +7,13 @@ from pathlib import Path
 from jitmem.errors import InputError
 from jitmem.memory.storage.sqlite import SqliteStore
 from jitmem.memory.storage.store import Store
+from jitmem.support.database_urls import names_a_database
+from jitmem.support.extras import require
 
 Place = Path | str
 """Text is a PostgreSQL URL."""
 
 _SCHEME = re.compile(r"\s*([A-Za-z][A-Za-z0-9+]+)://")
-_URL_AS_PATH = re.compile(r"postgres(ql)?:/", re.IGNORECASE)
 
 
 def bank_place(given: str | os.PathLike[str]) -> Place:
@@ -25,14 +26,15 @@ def bank_place(given: str | os.PathLike[str]) -> Place:
                 f"A bank cannot be a {scheme[1]}:// URL. Give a file's path, or a postgresql:// URL."
             )
         return f"postgresql://{text[scheme.end() :].strip()}"
-    if _URL_AS_PATH.match(text):
-        raise InputError(
-            "This PostgreSQL URL has lost a slash. Give it as text that begins with postgresql://."
-        )
+    if names_a_database(text):
+        raise InputError("Give a PostgreSQL bank as text that begins with postgresql://, and not as a Path.")
     return Path(text).expanduser()
 
 
 def open_store(place: Place, *, create: bool, private: bool) -> Store:
     if isinstance(place, Path):
         return SqliteStore(place, create=create, private=private)
-    raise InputError("PostgreSQL is not built yet.")
+    require("postgres", "psycopg", purpose="A bank in PostgreSQL")
+    from jitmem.memory.storage.postgres.store import PostgresStore
+
+    return PostgresStore(place, create=create)

@@ -4,7 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from jitmem.errors import InputError
+
 FORMAT = 2
+
+
+class NoBank(InputError):
+    """A database was to be read, and no bank has been made in it."""
 
 
 class Cursor(Protocol):

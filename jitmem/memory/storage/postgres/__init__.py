@@ -1,0 +1,1 @@
+"""A bank in a PostgreSQL database. Importing this package's modules needs the postgres extra."""
