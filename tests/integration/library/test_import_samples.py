@@ -189,6 +189,45 @@ def test_a_role_or_a_type_may_be_spelt_another_way(name, word, respelt):
     assert list(map(gist, stored())) == RIGHT[name]
 
 
+def changed(name, old, new):
+    text = (SAMPLES / name).read_text()
+    assert old in text
+    return load(text.replace(old, new, 1), name=name)
+
+
+def test_a_no_break_space_after_an_arrow_loses_no_action():
+    changed("map-of-transcripts.json", "> go to", ">\xa0go to")
+    assert list(map(gist, stored())) == RIGHT["map-of-transcripts.json"]
+
+
+def test_a_chat_is_continued_by_one_that_repeats_it_with_other_bookkeeping():
+    changed("growing-prefixes.json", '"role": "user"', '"cache_control": {}, "role": "User"')
+    assert list(map(gist, stored())) == RIGHT["growing-prefixes.json"]
+
+
+def test_an_unknown_role_in_a_named_format_gets_a_check_line():
+    done = changed("atif.json", '"source": "agent"', '"source": "pilot"')
+    assert "Messages from the role 'pilot' were taken for observations." in done.stdout
+
+
+SAWS = [f"Your task is to: find saw {number}.\n> look\nA saw." for number in range(2)]
+CHATS = [chat(f"refund order {number}", "refund()", "done") for number in range(2)]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        {"version": "1.0", "demo_0": None, "demo_1": SAWS[0], "demo_2": SAWS[1]},
+        {"info": {"model": "m"}, "ada": {"messages": []}, "bo": CHATS[0], "cy": CHATS[1]},
+        {"run": {"episodes": [CHATS[0], {"error": "crashed"}, CHATS[1]]}},
+    ],
+)
+def test_an_episode_with_no_steps_among_others_of_one_record_is_reported(log):
+    done = load([log], "--assume-success")
+    assert "2 episodes, 2 successes, 0 failures, 0 with no outcome, 1 unreadable" in done.stdout
+    assert done.exit_code == 3
+
+
 def spoiled(value, rng):
     """The value with a few of its parts taken out, or replaced by those of another type."""
     if rng.random() < 0.04:

@@ -95,3 +95,12 @@ def test_a_result_with_an_unknown_id_is_kept(steps_from):
 )
 def test_an_error_shows_in_the_observation(steps_from, result, observation):
     assert steps_from(asks("Oban"), {"role": "tool", **result}) == [("tides(Oban)", observation)]
+
+
+def test_a_tool_whose_name_begins_like_that_of_a_worked_example_is_kept():
+    messages = [
+        {"type": "function_call", "name": "example_sentence", "arguments": "{}", "call_id": "a"},
+        {"role": "tool", "name": "example_sentence", "tool_call_id": "a", "content": "The tide turned."},
+    ]
+    [step] = jitmem.Memory("bank.db").record("Use the word tide", messages, True).steps
+    assert (step.action, step.observation) == ("example_sentence({})", "The tide turned.")

@@ -43,6 +43,7 @@ _TASKS = ("task", "task_description", "instruction", "goal", "question", "object
 _VAGUE_TASKS = ("query", "request", "input", "prompt")
 _OPENINGS = ("opening", "initial_observation", "init_obs", "first_observation", "observation")
 _DEEPEST = 6
+_DIGIT = re.compile(r"\d")
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ def episodes_in(entry: Any) -> list[Any]:
     bodies = _all_bodies(entry)
     paths = [body.path for body in bodies if body.kind != "ReAct text" or _rank(body)[0] < len(_STEPS)]
     if not paths and _are_transcripts(bodies):
-        return [body.value for body in bodies]
+        parent = _field_at(entry, bodies[0].path[:-1])
+        return _branches(parent, [body.path[-1] for body in bodies])
     if len(paths) < 2:
         return [entry]
     fork = next(depth for depth, keys in enumerate(zip(*paths, strict=False)) if len(set(keys)) > 1)
@@ -102,8 +104,24 @@ def episodes_in(entry: Any) -> list[Any]:
     are_alike = len({path[fork + 1 :] for path in paths}) < len(paths)
     are_fields = any(folded(branch) in (*_ANY_STEPS, *_VAGUE_TASKS) for branch in branches)
     if isinstance(unpacked(parent), list) or (are_alike and not are_fields):
-        return [episode for branch in branches for episode in episodes_in(_field_at(parent, [branch]))]
+        return [episode for branch in _branches(parent, branches) for episode in episodes_in(branch)]
     return [entry]
+
+
+def _branches(parent: Any, with_steps: Sequence[str]) -> list[Any]:
+    """The episodes of a list or a map. One whose steps were not found is among them, so as to be reported."""
+    parent = unpacked(parent)
+    if isinstance(parent, list):
+        unfinished = unfinished_chats(parent)
+        return [item for index, item in enumerate(parent) if index not in unfinished]
+    # A map may have other fields, such as a version. An episode has a key like the others', or their fields.
+    found, are_numbered = set(with_steps), all(map(_DIGIT.search, with_steps))
+    fields = keyed(parent[with_steps[0]]).keys()
+    return [
+        item
+        for key, item in parent.items()
+        if key in found or (are_numbered and _DIGIT.search(key)) or (fields and keyed(item).keys() == fields)
+    ]
 
 
 def _are_transcripts(bodies: Sequence[Body]) -> bool:
@@ -113,7 +131,7 @@ def _are_transcripts(bodies: Sequence[Body]) -> bool:
     names = [folded(body.path[-1]) for body in bodies]
     if any(name in (*_ANY_STEPS, *_VAGUE_TASKS) for name in names):
         return False
-    are_numbered = all(re.search(r"\d", name) for name in names)
+    are_numbered = all(map(_DIGIT.search, names))
     each_has_a_task = all(TaskFinder().statements([body.value]) for body in bodies)
     return each_has_a_task and (are_numbered or len(bodies) > 2)
 

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from jitmem.library.importing.formats.messages import ROLES, is_message
+from jitmem.errors import InputError
+from jitmem.library.importing.formats.messages import ROLES, is_message, read_turns
 from jitmem.library.importing.formats.values import keyed
 
 _ROLE_LINE = re.compile(rf"^({'|'.join(ROLES)}):[ \t]?", re.IGNORECASE | re.MULTILINE)
@@ -44,10 +45,22 @@ def unfinished_chats(value: Any) -> set[int]:
         for index, chat in enumerate(value)
         if isinstance(chat, list) and chat and is_message(chat[0])
     }
-    longest: list[Any] = max(chats.values(), key=len, default=[])
+    if len(chats) < 2:
+        return set()
+    # As turns, since a log may repeat a message with other bookkeeping, such as cache_control.
+    turns = {index: _turns_or_messages(chat) for index, chat in chats.items()}
+    longest = max(turns.values(), key=len)
     return {
         index
-        for index, chat in chats.items()
-        for other in (chats.get(index + 1, []), longest)
+        for index, chat in turns.items()
+        for other in (turns.get(index + 1, []), longest)
         if len(other) > len(chat) and other[: len(chat)] == chat
     }
+
+
+def _turns_or_messages(chat: list[Any]) -> list[Any]:
+    """What is wrong with a chat is reported later, with its record."""
+    try:
+        return read_turns(chat) or chat
+    except InputError:
+        return chat

@@ -7,12 +7,16 @@ from jitmem.models.thinking import split_thinking
 from jitmem.types import Step
 
 _THOUGHT = r"thought|think|thinking|reasoning|actionpath"
+_SPACE = r"[ \xa0]?"
 _LABEL = re.compile(
-    rf"[ \t]{{0,8}}(?:> ?)?\*{{0,2}}(?:(?P<thought>{_THOUGHT})|(?P<input>action input)|(?P<action>action|act)"
-    r"|(?P<answer>final answer)|(?P<observation>observation|obs))(?: ?\d{1,4})?\*{0,2}:\*{0,2}",
+    rf"[ \t]{{0,8}}(?:>{_SPACE})?\*{{0,2}}(?:(?P<thought>{_THOUGHT})|(?P<input>action\sinput)"
+    r"|(?P<action>action|act)|(?P<answer>final\sanswer)|(?P<observation>observation|obs))"
+    rf"(?:{_SPACE}\d{{1,4}})?\*{{0,2}}:\*{{0,2}}",
     re.IGNORECASE,
 )
-ACTION_LINE = re.compile(r"^[ \t]{0,8}(?:> ?\S|\*{0,2}(?:action|act)(?: ?\d{1,4})?\*{0,2}:)", re.I | re.M)
+ACTION_LINE = re.compile(
+    rf"^[ \t]{{0,8}}(?:>{_SPACE}\S|\*{{0,2}}(?:action|act)(?:{_SPACE}\d{{1,4}})?\*{{0,2}}:)", re.I | re.M
+)
 _TAGGED = re.compile(r"<action>([^<]*)</action>", re.IGNORECASE)
 _THINK_ACTION = re.compile(r"think ?[:\[]", re.IGNORECASE)
 

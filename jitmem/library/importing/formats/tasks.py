@@ -202,9 +202,7 @@ class TaskFinder:
         if not guesses and any(map(_is_an_act, turns[:start])):
             guesses.append("What the agent did before the task was left out. Is the first message missing?")
         opening, steps = steps_of(turns[start:])
-        strange = sorted({turn.role for turn in turns} - {"system", "user", "assistant", "tool"})
-        guesses += [f"Messages from the role {role[:40]!r} were taken for observations." for role in strange]
-        return _reading(self.given or task, opening, steps, found, guesses)
+        return _reading(self.given or task, opening, steps, found, [*guesses, *_strange_roles(turns)])
 
     def _real_in_turns(
         self, statements: Sequence[Statement], turns: Sequence[Turn], requests: Sequence[int]
@@ -223,7 +221,12 @@ def read_whole_chat(task: str, turns: Sequence[Turn]) -> Reading:
         start = requests[0]
         if task in turns[start].text and not any(turn.calls for turn in turns[:start]):
             turns = turns[start:]
-    return _reading(task, *steps_of(turns))
+    return _reading(task, *steps_of(turns), guesses=_strange_roles(turns))
+
+
+def _strange_roles(turns: Sequence[Turn]) -> list[str]:
+    strange = sorted({turn.role for turn in turns} - {"system", "user", "assistant", "tool"})
+    return [f"Messages from the role {role[:40]!r} were taken for observations." for role in strange]
 
 
 def first_request(turns: Sequence[Turn]) -> str:
