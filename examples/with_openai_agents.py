@@ -25,7 +25,7 @@ async def run(task: Task, briefing: str) -> AgentResult:
         result = error.run_data  # Going round in circles is a loss. Raising would make it an error.
     used = result.context_wrapper.usage
     return AgentResult(
-        steps=[item.to_input_item() for item in result.new_items],
+        steps=result,
         score=chosen == [task.data["team"]],
         usage=Usage(
             used.requests, used.input_tokens, used.output_tokens, used.input_tokens_details.cached_tokens

@@ -62,14 +62,20 @@ def messages_of(item: Any) -> list[Any] | None:
     if kind in _RESULTS:
         return [_result(fields)]
     if (kind == "message" or isinstance(item, dict)) and "role" in fields:
-        content = chat.without_media(fields.get("content"))
-        return [{**fields, "content": list(map(_said, content))}] if isinstance(content, list) else None
+        content = fields.get("content")
+        return [{**fields, "content": _readable(content)}] if isinstance(content, list) else None
     return None
 
 
-def _said(part: Any) -> Any:
+def _readable(content: Any) -> Any:
+    return list(map(_part, chat.without_media(content))) if isinstance(content, list) else content
+
+
+def _part(part: Any) -> Any:
+    """Two kinds of part keep their text under the name of their kind."""
     fields = fields_of(part)
-    return chat.text(fields.get("refusal")) if word(fields, "type") == "refusal" else part
+    kind = word(fields, "type")
+    return chat.text(fields[kind]) if kind in ("refusal", "logs") and kind in fields else part
 
 
 def _call_messages(kind: str, fields: Fields) -> list[ChatMessage]:
@@ -82,7 +88,7 @@ def _call_messages(kind: str, fields: Fields) -> list[ChatMessage]:
         parts.append(chat.result("[image]", call_id))
     elif (outcome := first(fields, ("error", "output", "outputs", "results"))) or failed:
         content = first(fields_of(outcome), ("message", "content")) or outcome  # An error may be an object.
-        parts.append(chat.result(chat.without_media(content), call_id, failed=failed))
+        parts.append(chat.result(_readable(content), call_id, failed=failed))
     return chat.replies(parts)
 
 
