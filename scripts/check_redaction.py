@@ -20,6 +20,7 @@ from jitmem.library.sensitive import key_scanner, redact_standard
 
 FIELDS = ("email", "phone_number", "last_name", "full_name", "address1", "dob", "date_of_birth", "last_four")
 HOSTILE = ("a", "1", "1 ", "a@", "a.", "a@a.", "+1 ", "4111 ", "DE89 ", "2001:", "password=", "sk-", "\\n")
+HOSTILE_KEYS = ("-----BEGIN RSA PRIVATE KEY----- ", "://a:b@")
 
 
 def texts_in(path: Path) -> list[str]:
@@ -55,16 +56,16 @@ def check_log(path: Path) -> None:
 
 def check_growth(unit: str) -> None:
     seconds = []
-    for size in (50_000, 200_000):
+    for size in (100_000, 400_000):
         started = time.process_time()
         redact_standard(unit * (size // len(unit)))
         seconds.append(time.process_time() - started)
-    print(f"{unit!r} repeated: {seconds[1]:.2f} s for 200,000, {seconds[1] / seconds[0]:.1f} times 50,000's")
+    print(f"{unit!r} repeated: {seconds[1]:.2f} s for 400,000, {seconds[1] / seconds[0]:.1f} times 100,000's")
 
 
 if __name__ == "__main__":
     key_scanner()
     for log in sorted(Path(sys.argv[1]).glob("*.json*")):
         check_log(log)
-    for unit in HOSTILE:
+    for unit in (*HOSTILE, *HOSTILE_KEYS):
         check_growth(unit)

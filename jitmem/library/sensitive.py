@@ -125,6 +125,7 @@ _RECOGNISERS = (
     Recogniser("ip", r"(?<![\w.])(?<!==)(?<!version )((?:\d{1,3}\.){3}\d{1,3})(?!\w|\.\d)", _is_ip_address),
     Recogniser("ip", r"\b([23][\da-f]{3}:[\da-f]{1,4}(?:::?[\da-f]{1,4}){1,6})\b", _is_ip_address),
 )
+_PIECE, _LONGEST_KEY = 32_768, 16_384
 _ESCAPE = re.compile(r"\\(?:[nrt]|u[0-9a-fA-F]{4})")
 _AFTER_A_KEY = re.compile(rb"[,!?*&|<>()\[\]{}]|[.:](?![\w/])")
 
@@ -142,6 +143,13 @@ def key_scanner() -> kingfisher_sdk.Scanner:
 
 
 def _keys(text: str) -> Iterator[Found]:
+    """A piece at a time, since the scanner's time can grow with the square of a text's length."""
+    for offset in range(0, len(text), _PIECE):
+        for start, end, kind in _keys_in_piece(text[offset : offset + _PIECE + _LONGEST_KEY]):
+            yield Found(offset + start, offset + end, kind)
+
+
+def _keys_in_piece(text: str) -> Iterator[Found]:
     # One byte for each character, so that the scanner's positions are the text's.
     as_written = text.replace("\0", " ").encode("ascii", errors="replace")
     # The rules are made for source code, and miss a key that a full stop or a bracket follows.

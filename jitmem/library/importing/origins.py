@@ -103,7 +103,7 @@ def _as_user(value: Any) -> str | int | None:
     if isinstance(value, float) and value.is_integer():  # As pandas writes a column of ids with gaps.
         return int(value)
     if isinstance(value, str) and len(value) <= _MOST_CHARACTERS:
-        return value.strip() or None
+        return re.sub(r"^(\d+)\.0$", r"\1", value.strip()) or None
     return value if isinstance(value, int) and not isinstance(value, bool) else None
 
 
@@ -140,7 +140,7 @@ def _as_time(value: Any) -> datetime | None:
             if _EARLIEST <= float(value) / unit < _LATEST:
                 return datetime.fromtimestamp(float(value) / unit, UTC)
     with suppress(ValueError):
-        time = datetime.fromisoformat(as_text(value).strip().upper().replace(" UTC", "Z"))
+        time = datetime.fromisoformat(as_text(value).strip().upper().replace(" UTC", "Z").replace("/", "-"))
         if 1970 < time.year < 2100:
             return time
     return None

@@ -25,6 +25,7 @@ def origins():
     [
         ({"user_id": 7}, 7),
         ({"userId": 7.0}, 7),
+        ({"userId": "7.0"}, "7"),
         ({"User ID": " ada "}, "ada"),
         ({"user": "ada"}, "ada"),
         ({"user": {"id": "ada", "plan": "gold"}}, "ada"),
@@ -47,7 +48,7 @@ def test_the_user_is_found_in_the_usual_fields(fields, user):
     [
         STAMP,
         "2026-01-05T10:00:00+01:00",
-        "2026-01-05 09:00:00 UTC",
+        "2026/01/05 09:00:00 UTC",
         1767603600,
         "1767603600000",
         1767603600 * 10**9,

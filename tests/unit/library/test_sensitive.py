@@ -116,3 +116,8 @@ def test_the_end_of_a_long_text_is_read(redact):
     """A pattern whose time is quadratic would take hours over this."""
     padding = " ".join(unit * 100_000 for unit in ("a", "1", "a.", "a@"))
     assert redact(f"{padding} ghp_{noise(36)} ada@example.org") == f"{padding} [key] [email]"
+
+
+@pytest.mark.parametrize("start", [32_750, 32_768, 49_140])
+def test_a_key_is_found_where_a_long_text_is_cut_into_pieces(redact, start):
+    assert redact(" " * start + f"ghp_{noise(36)} end") == " " * start + "[key] end"
