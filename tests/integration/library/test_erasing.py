@@ -15,12 +15,14 @@ import pytest
 import jitmem
 from jitmem.errors import ErasureIncomplete, InputError
 from jitmem.memory.bank import Bank, Record
+from jitmem.memory.storage.places import bank_place
 from jitmem.memory.storage.rows import tag_number
 from jitmem.types import Step, Task, Trajectory, Verdict
 from tests.support.helpers import cli
 from tests.support.logs import chat, load
 
 STEPS = [("refund()", "done")]
+in_a_file = pytest.mark.parametrize("place", ["bank.db"])
 
 
 def hide_addresses(text):
@@ -40,7 +42,7 @@ def add(memory, id_, user, **options):
 def add_as_it_is(place, id_, **fields):
     """As the first release stored it, with no time and no hidden tags."""
     trajectory = Trajectory(Task("user", "", id_, f"refund {id_}"), "", (Step("refund()", "done"),))
-    with closing(Bank(Path(place))) as opened:
+    with closing(Bank(bank_place(place))) as opened:
         opened.put([replace(Record(trajectory, Verdict(True, "user"), id=id_), **fields)])
 
 
@@ -48,8 +50,9 @@ def left(memory, **options):
     return [record.id for record in memory.records(**options)]
 
 
-def bank(*arguments):
-    return cli("bank", *arguments, "--bank", "bank.db")
+@pytest.fixture
+def bank(place):
+    return lambda *arguments: cli("bank", *arguments, "--bank", place)
 
 
 def test_a_user_is_found_behind_the_redaction(memory):
@@ -61,7 +64,7 @@ def test_a_user_is_found_behind_the_redaction(memory):
     assert memory.erase({"user": "ada@example.org"}) == 0
 
 
-def test_the_commands_find_such_a_user_too(memory):
+def test_the_commands_find_such_a_user_too(memory, bank):
     add(memory, "hers", "ada@example.org")
     add(memory, "his", "bob@example.org")
     assert json.loads(bank("export", "--where", "user=ada@example.org").stdout)["id"] == "hers"
@@ -104,7 +107,8 @@ def test_expired_records_are_erased_too(memory, place):
         ({"user": ["bob", "ada@example.org"]}, "inside a list"),
     ],
 )
-def test_doubt_is_an_error_after_the_rest_is_erased(memory, place, metadata, reason):
+@in_a_file
+def test_doubt_is_an_error_after_the_rest_is_erased(memory, place, metadata, reason, bank):
     add(memory, "sure", "ada@example.org")
     add_as_it_is(place, "doubtful", metadata=metadata)
     with pytest.raises(ErasureIncomplete, match=reason) as raised:
@@ -118,6 +122,7 @@ def test_doubt_is_an_error_after_the_rest_is_erased(memory, place, metadata, rea
 
 
 @pytest.mark.parametrize("user", ["Ada@Example.org", ["ada@example.org"]])
+@in_a_file
 def test_a_near_miss_is_seen_behind_the_redaction(memory, user):
     add(memory, "near", user)
     with pytest.raises(ErasureIncomplete, match="kept: near"):
@@ -131,6 +136,7 @@ def test_an_older_pseudonym_is_known_by_the_function_that_made_it(place):
         memory.erase({"user": "alice"})
 
 
+@in_a_file
 def test_redacting_another_key_later_does_not_settle_the_doubt(place):
     add_as_it_is(place, "older", metadata={"user": "[email]", "phone": "555"})
     done = cli("bank", "import", place, "--bank", "copy.db", "--redact-pattern", "555")
@@ -152,6 +158,7 @@ def test_records_with_no_user_are_counted(memory, warnings):
     assert warnings == ["Records with no user at all, which are kept: 1."]
 
 
+@in_a_file
 def test_a_damaged_record_may_be_the_users(memory):
     add(memory, "whole", "ada")
     add(memory, "broken", "bob")
@@ -163,6 +170,7 @@ def test_a_damaged_record_may_be_the_users(memory):
 
 
 @pytest.mark.parametrize("where", [{}, None, {"user": None}, {"user": ""}, "ada"])
+@in_a_file
 def test_a_missing_user_erases_nobody(memory, where):
     add(memory, "kept", None)
     with pytest.raises(InputError):
@@ -170,6 +178,7 @@ def test_a_missing_user_erases_nobody(memory, where):
     assert left(memory) == ["kept"]
 
 
+@in_a_file
 def test_the_bytes_leave_the_file(memory):
     for number in range(40):
         user, word = [("ada@example.org", "aardvark"), ("bob@example.org", "badger")][number % 2]
@@ -191,7 +200,8 @@ def test_the_bytes_leave_the_file(memory):
     assert found() == []
 
 
-def test_no_import_restores_an_erased_record_unless_asked(memory):
+@in_a_file
+def test_no_import_restores_an_erased_record_unless_asked(memory, bank):
     log = [chat("refund", "refund()", "done", success=True, user_id=user) for user in ("ada", "bob")]
     load(log)
     bank("export", "--output", "backup.jsonl")
@@ -203,14 +213,15 @@ def test_no_import_restores_an_erased_record_unless_asked(memory):
     assert "Added 1." in load(log, "--restore-erased").stdout
 
 
-def test_an_export_is_its_owners_alone(memory):
+@in_a_file
+def test_an_export_is_its_owners_alone(memory, bank):
     add(memory, "hers", "ada")
     Path(".backup.jsonl.partial").touch(mode=0o644)
     bank("export", "--output", "backup.jsonl")
     assert stat.S_IMODE(Path("backup.jsonl").stat().st_mode) == 0o600
 
 
-def test_deleting_by_age_and_by_expiry(memory, place):
+def test_deleting_by_age_and_by_expiry(memory, place, bank):
     add(memory, "new", "ada")
     add_as_it_is(place, "old", created_at=time.time() - 31 * 86_400)
     add_as_it_is(place, "timeless")
@@ -225,13 +236,14 @@ def test_deleting_by_age_and_by_expiry(memory, place):
 @pytest.mark.parametrize(
     "flags", ["--older-than -1", "--older-than nan", "--expired hers", "--where user=ada --where user=bob"]
 )
-def test_an_unclear_deletion_is_refused(memory, flags):
+@in_a_file
+def test_an_unclear_deletion_is_refused(memory, flags, bank):
     add(memory, "hers", "ada")
     assert bank("delete", *flags.split()).exit_code == 2
     assert left(memory) == ["hers"]
 
 
-def test_list_and_show_give_the_time_and_the_score(place):
+def test_list_and_show_give_the_time_and_the_score(place, bank):
     add_as_it_is(place, "one", created_at=1767603600.0, verdict=Verdict(True, "user", score=0.75))
     for shown in (bank("list").stdout, bank("show", "one").stdout):
         assert "2026-01-05 09:00" in shown
