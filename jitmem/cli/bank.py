@@ -24,6 +24,7 @@ from jitmem.cli.bank_options import (
 from jitmem.cli.reporting import INCOMPLETE
 from jitmem.errors import InputError
 from jitmem.memory.damage import Skipped
+from jitmem.support.database_urls import names_a_database
 from jitmem.support.files import writing
 from jitmem.support.terminal import log, one_line, printable, table_text
 
@@ -154,6 +155,8 @@ def _print_lines(lines: Iterable[str]) -> None:
 
 
 def _save_lines(path: Path, lines: Iterable[str]) -> None:
+    if names_a_database(path):
+        raise InputError("--output is a file. Export to one, then run `jitmem bank import FILE --bank URL`.")
     if path.exists():
         raise InputError(f"{path} exists already. Delete it, or choose another name.")
     try:

@@ -14,6 +14,7 @@ from jitmem.cli.bank_options import AnyNamespace, BankPath, Namespace, Redact, R
 from jitmem.cli.record_warnings import RecordWarnings, summed_up
 from jitmem.cli.reporting import INCOMPLETE, Settings, reported
 from jitmem.errors import InputError
+from jitmem.support.database_urls import EXPORT_FIRST, names_a_database
 from jitmem.support.terminal import log, one_line, printable, progress
 
 if TYPE_CHECKING:
@@ -105,6 +106,8 @@ def _is_setting(argument: str) -> bool:
 
 
 def _paths_and_settings(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
+    if any(map(names_a_database, arguments)):
+        raise InputError(f"{EXPORT_FIRST}.")
     settings = list(filter(_is_setting, arguments))
     paths = [Path(argument).expanduser() for argument in arguments if argument not in settings]
     if not paths:

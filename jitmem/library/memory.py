@@ -1,6 +1,7 @@
 """`jitmem.Memory`: just-in-time memory for an agent of your own."""
 
 import os
+import uuid
 import weakref
 from collections.abc import Coroutine, Iterator, Mapping
 from functools import partial
@@ -137,11 +138,12 @@ class Memory:
         that is stuck asks again with its `steps` so far, in any form that `record` reads, and with its first
         briefing as `recall`. `opening` is what it saw before its first step.
         """
-        asked = self._recall(task, steps, opening, where, namespace, k, min_score, recall)
+        recall_id = check.recall(recall) or uuid.uuid4().hex
         try:
+            asked = self._recall(task, steps, opening, where, namespace, k, min_score, recall, recall_id)
             return asked.begin().result()
         except _OUTAGES as error:
-            return self._after_outage(asked, error)
+            return self._after_outage(recall_id, error)
 
     async def arecall(
         self,
@@ -155,12 +157,13 @@ class Memory:
         min_score: float | None = None,
         recall: Payload | str | None = None,
     ) -> Payload:
-        asked = self._recall(task, steps, opening, where, namespace, k, min_score, recall)
+        recall_id = check.recall(recall) or uuid.uuid4().hex
         try:
+            asked = self._recall(task, steps, opening, where, namespace, k, min_score, recall, recall_id)
             with on_callers_loop():
                 return await asked.begin().aresult()
         except _OUTAGES as error:
-            return self._after_outage(asked, error)
+            return self._after_outage(recall_id, error)
 
     def _recall(
         self,
@@ -172,7 +175,9 @@ class Memory:
         k: Any,
         min_score: Any,
         earlier: Any,
+        recall_id: str,
     ) -> Recall:
+        """In a forked or unpickled copy, the first call opens the bank, and so may meet an outage."""
         if not isinstance(opening, str):
             raise InputError("opening must be text: what the agent saw before its first step.")
         question = Question(
@@ -188,7 +193,7 @@ class Memory:
         runtime, deadline = self._runtime(), self._deadline
         if deadline is None and self._on_outage == "empty":
             deadline = runtime.curator_settings.timeout
-        return Recall(runtime, question, self._redactor, self._holdout, deadline)
+        return Recall(recall_id, runtime, question, self._redactor, self._holdout, deadline)
 
     def _preference(self, min_score: float | None) -> Preference:
         preference = Preference(min_score, self._prefer_recent)
@@ -198,11 +203,11 @@ class Memory:
             )
         return preference
 
-    def _after_outage(self, asked: Recall, error: Exception) -> Payload:
+    def _after_outage(self, recall_id: str, error: Exception) -> Payload:
         if self._on_outage == "raise":
             raise error
         log.warning("The curator, the retriever or the bank failed, so the briefing is empty: %s", error)
-        return Payload(status="outage", id=asked.id)
+        return Payload(status="outage", id=recall_id)
 
     def record(
         self,

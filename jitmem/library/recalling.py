@@ -1,7 +1,6 @@
 """One recall of `Memory`: its arm in a holdout, its briefing, and its entry in the log of recalls."""
 
 import asyncio
-import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -64,6 +63,7 @@ def _warn_of_no_briefing(curator: Usage) -> None:
 class Recall:
     """Answers one question. It has its id from the start, so that an outage can be linked too."""
 
+    id: str
     runtime: MemoryRuntime
     question: Question
     redactor: Redactor
@@ -71,9 +71,6 @@ class Recall:
     deadline: float | None
     _began: float = field(default_factory=monotonic)
     _usage: dict[Role, Usage] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.id = self.question.earlier or uuid.uuid4().hex
 
     def begin(self) -> Attempt:
         too_late = "" if self.deadline is None else past_deadline(self.deadline)

@@ -4,11 +4,12 @@ import asyncio
 import time
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from jitmem.errors import FatalModelError, InputError, Outage
+from jitmem.errors import BankUnavailable, FatalModelError, InputError, Outage
 from jitmem.library.backlog import Backlog
 from jitmem.library.importing.formats.given import read_given
 from jitmem.library.redaction import Redactor
@@ -75,10 +76,18 @@ class Recorder:
     redactor: Redactor
 
     async def record(self, finished: Finished) -> MemoryRecord:
-        bank = self.runtime.bank
         record = await asyncio.to_thread(self._prepared, finished)
+        try:
+            return await self._store(record, may_be_a_retry=finished.id is not None)
+        except BankUnavailable as error:  # A connection can be lost between a commit and its answer.
+            raise BankUnavailable(
+                f"{error} The record may or may not be stored. It is safe to retry with id={record.id!r}."
+            ) from None
+
+    async def _store(self, record: Record, *, may_be_a_retry: bool) -> MemoryRecord:
+        bank = self.runtime.bank
         judge = self.runtime.judge if record.success is None else None
-        if judge and finished.id and (stored := await asyncio.to_thread(bank.earlier_try, record)):
+        if judge and may_be_a_retry and (stored := await asyncio.to_thread(bank.earlier_try, record)):
             return stored.public()  # So that a retry pays no judge.
         try:
             if judge:
@@ -90,7 +99,8 @@ class Recorder:
         finally:
             record = await asyncio.to_thread(bank.put_once, record)
         if judge and record.success is not None and not self.runtime.judging.locked():
-            await self._judge_a_few(record.namespace, judge)
+            with suppress(BankUnavailable):  # This record is stored, and the others can wait.
+                await self._judge_a_few(record.namespace, judge)
         return record.public()
 
     def _prepared(self, finished: Finished) -> Record:

@@ -62,7 +62,7 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2) + "\n")
 
 
-def check_format(path: Path, found: int, known: int) -> None:
+def check_format(path: Path | str, found: int, known: int) -> None:
     if found > known:
         raise InputError(
             f"{path} has format {found}, and this jitmem reads up to {known}. Upgrade jitmem to open it."

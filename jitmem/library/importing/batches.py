@@ -7,6 +7,7 @@ from pathlib import Path
 from jitmem.memory.bank import Bank, Put, Record
 from jitmem.memory.damage import Skipped
 from jitmem.memory.storage.places import Place
+from jitmem.memory.storage.store import NoBank
 
 _BATCH, _BATCH_CHARACTERS = 500, 4_000_000
 
@@ -28,10 +29,13 @@ def _name(record: Record) -> tuple[str, str]:
     return record.namespace, record.id
 
 
-def _existing(place: Place, dry_run: bool) -> Bank | None:
+def _existing(place: Place) -> Bank | None:
     if isinstance(place, Path):
         return Bank(place, writable=False) if place.exists() and place.stat().st_size else None
-    return None if dry_run else Bank(place)
+    try:
+        return Bank(place, writable=False)
+    except NoBank:
+        return None
 
 
 class BatchWriter:
@@ -40,7 +44,7 @@ class BatchWriter:
     def __init__(self, place: Place, *, overwrite: bool, dry_run: bool, restore_erased: bool = False) -> None:
         self._restore_erased = restore_erased
         self._place, self._overwrite, self._dry_run = place, overwrite, dry_run
-        self.bank = _existing(place, dry_run)
+        self.bank = _existing(place)
         self.stored: Counter[Put] = Counter()
         self.waiting: dict[tuple[str, str], None] = {}
         """The namespaces and ids of the records with no verdict, in order."""

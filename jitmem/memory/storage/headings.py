@@ -80,7 +80,7 @@ class Headings:
         with self._store.reading() as db:
             rows = Rows(self._store, db)
             newer = ", ".join(map(rows.newer, ("fingerprint", "created_at", "expires_at")))
-            source, parameters = _source(db, scope, after)
+            source, parameters = _source(self._store, db, scope, after)
             query = f"SELECT headings.position, {rows.raw(['description'])}, {newer} FROM {source} LIMIT ?"
             for position, cell, alike, created, expires in db.execute(query, (*parameters, most)).fetchall():
                 after = position
@@ -99,7 +99,7 @@ class Headings:
 
     def positions(self, scope: Scope) -> list[int]:
         with self._store.reading() as db:
-            source, parameters = _source(db, scope, 0)
+            source, parameters = _source(self._store, db, scope, 0)
             return [
                 position for (position,) in db.execute(f"SELECT headings.position FROM {source}", parameters)
             ]
@@ -114,15 +114,15 @@ class Headings:
         return int(stored - expired)
 
 
-def _source(db: Connection, scope: Scope, after: int) -> tuple[str, Sequence[Any]]:
+def _source(store: Store, db: Connection, scope: Scope, after: int) -> tuple[str, Sequence[Any]]:
     """What follows FROM in a query for the scope's headings, and its parameters."""
     wanted = f"namespace = ? AND {_judged(scope.successes_only)}"
     if not scope.tags:
         return f"headings WHERE {wanted} AND position > ? ORDER BY position", (scope.namespace, after)
     numbers = _rarest_first(db, [tag_number(scope.namespace, tag) for tag in scope.tags], after)
-    also = " AND EXISTS (SELECT 1 FROM tags other WHERE other.tag = ? AND other.position = tags.position)"
-    # CROSS JOIN makes SQLite begin with the tags.
-    source = f"""tags CROSS JOIN headings WHERE headings.position = tags.position AND {wanted}
+    # Not EXISTS, which PostgreSQL may turn into a join that begins with the commoner tag.
+    also = " AND 1 = (SELECT 1 FROM tags other WHERE other.tag = ? AND other.position = tags.position)"
+    source = f"""{store.tagged_headings} WHERE {wanted}
                  AND tags.position > ? AND tags.tag = ? {also * (len(numbers) - 1)} ORDER BY tags.position"""
     return source, (scope.namespace, after, *numbers)
 

@@ -201,7 +201,8 @@ class Rows:
         self.insert(record)
 
     def remove_expired(self, namespace: str, most: int) -> int:
-        query = "SELECT position FROM headings WHERE namespace = ? AND expires_at <= ? LIMIT ?"
+        query = """SELECT position FROM headings WHERE namespace = ? AND expires_at <= ?
+                   ORDER BY expires_at LIMIT ?"""
         expired = self.db.execute(query, (namespace, time.time(), most)).fetchall()
         for (position,) in expired:
             self.remove(position)

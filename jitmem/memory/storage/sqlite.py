@@ -57,6 +57,7 @@ class SqliteStore:
     """One file. An older format is read as it is, and is migrated by the first write."""
 
     all_headings = "headings NOT INDEXED"
+    tagged_headings = "tags CROSS JOIN headings ON headings.position = tags.position"
 
     def __init__(self, path: Path, *, create: bool, private: bool) -> None:
         self._database = Database(path, _SCHEMA, writable=create, private=private)

@@ -42,6 +42,8 @@ class Store(Protocol):
     format: int
     all_headings: str
     """The table of headings, to be read without its indexes, since damage to one can hide rows."""
+    tagged_headings: str
+    """`tags` joined to `headings`, in a way that makes the database begin with the tags."""
 
     def reading(self) -> AbstractContextManager[Connection]: ...
 

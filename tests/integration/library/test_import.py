@@ -49,3 +49,26 @@ def test_a_run_imports_and_its_bank_survives_export(settings):
     assert cli("bank", "export", "--bank", "bank.db", "--output", "copy.db").exit_code == 2
     assert cli("bank", "delete", "--bank", "bank.db", "--where", "n=7").stdout == "Deleted 1.\n"
     assert evaluate(*settings, "memory.init=bank.db", "out=again").summary["starting_bank_overlap"] == 12
+
+
+def test_every_command_works_on_a_bank_that_was_moved(place, server):
+    server.script = lambda body: completion('{"success": true}')
+    load([*episodes(3), chat("mail ada", "send()")], "--metadata", "user=ada")
+    cli("bank", "export", "--bank", "bank.db", "--output", "all.jsonl")
+    source = Path("bank.db").rename("old.db")
+
+    def bank(*arguments):
+        return cli("bank", *arguments, "--bank", place)
+
+    assert "Nothing was stored" in bank("import", source, "--dry-run").stdout
+    assert "There is no bank" in bank("stats").stderr
+    assert "Added 4" in bank("import", source).stdout
+    assert bank("export").stdout == Path("all.jsonl").read_text()
+    assert "4 were there already" in bank("import", "all.jsonl").stdout
+    assert bank("judge", "judge.model=vllm:m", f"judge.base_url={server.url}").exit_code == 0
+    assert re.search(r"default +4 +3 +1 +0\n.* MB", bank("stats").stdout)
+    assert "order 2" in bank("search", "refund 2", "-k", "1").stdout
+    assert "mail ada" in bank("list", "--where", "user=ada").stdout
+    assert "no held-out recalls" in bank("effect").stderr
+    assert bank("delete", "--where", "user=ada").stdout == "Deleted 4.\n"
+    assert "4 had been erased" in bank("import", "all.jsonl").stdout

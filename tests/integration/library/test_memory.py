@@ -13,10 +13,10 @@ from tests.support.server import completion, prompt_of
 STEPS = [("act", "seen")]
 
 
-def test_memory_records_judges_and_recalls_over_http(server):
+def test_memory_records_judges_and_recalls_over_http(place, server):
     verdicts = ['{"success": true}', '{"success": false}']
     server.script = lambda body: completion(verdicts.pop(0)) if "response_format" in body else None
-    with jitmem.Memory("bank.db", curator="openai:m", base_url=server.url) as memory:
+    with jitmem.Memory(place, curator="openai:m", base_url=server.url) as memory:
         assert memory.recall("refund order 7").text == ""
         assert not server.requests
         assert memory.record(
@@ -30,7 +30,7 @@ def test_memory_records_judges_and_recalls_over_http(server):
     assert "give up" not in prompt_of(server.requests[-1])
 
 
-def test_memory_reads_chat_messages_and_works_inside_a_running_loop():
+def test_memory_reads_chat_messages_and_works_inside_a_running_loop(place):
     messages = [
         {"role": "system", "content": "Be good."},
         {"role": "user", "content": "find x"},
@@ -44,7 +44,7 @@ def test_memory_reads_chat_messages_and_works_inside_a_running_loop():
     ]
 
     async def use():
-        writer, reader = jitmem.Memory("bank.db"), jitmem.Memory("bank.db")
+        writer, reader = jitmem.Memory(place), jitmem.Memory(place)
         assert (await reader.arecall("find y")).text == ""
         await writer.arecord("find x", messages, success=True)
         return reader.recall("find y").text
@@ -116,15 +116,15 @@ def test_a_failing_redaction_hook_stores_and_quotes_nothing(hook):
     assert len(memory) == 0
 
 
-def test_an_outage_loses_no_record_and_recall_says_so(server):
+def test_an_outage_loses_no_record_and_recall_says_so(place, server):
     def opened(**named):
         config = jitmem.load_config("curator.retries=0")
-        return jitmem.Memory("bank.db", curator="vllm:m", base_url=server.url, config=config, **named)
+        return jitmem.Memory(place, curator="vllm:m", base_url=server.url, config=config, **named)
 
     def working(body):
         return completion('{"success": true}') if "response_format" in body else None
 
-    memory, reader = opened(), jitmem.Memory("bank.db", k=9)
+    memory, reader = opened(), jitmem.Memory(place, k=9)
     memory.record("known", STEPS, True)
     server.script = lambda body: (500, {}, {})
     assert [memory.record(f"waits {number}", STEPS).success for number in range(6)] == [None] * 6
@@ -140,12 +140,12 @@ def test_an_outage_loses_no_record_and_recall_says_so(server):
     assert len(reader.recall("known waits next").sources) == 8
 
 
-def test_a_passed_models_own_exception_is_an_outage():
+def test_a_passed_models_own_exception_is_an_outage(place):
     class Down:
         async def complete(self, request):
             raise ConnectionError("no route")
 
-    memory = jitmem.Memory("bank.db", curator=Down())
+    memory = jitmem.Memory(place, curator=Down())
     assert memory.record("task", STEPS).success is None
     assert memory.record("task", STEPS, True).success
     with pytest.raises(Outage, match="no route"):

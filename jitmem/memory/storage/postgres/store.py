@@ -15,10 +15,8 @@ from jitmem.memory.storage.store import FORMAT, Connection, Cursor, NoBank
 
 _SECONDS_FROZEN = 20
 """A process that is silent for so long in mid-transaction loses its connection, and so its locks."""
-# Set for each transaction, so that they outlast none, whoever has the session next. Every query is a few
-# look-ups by index. For a common tag, a join of another kind would read the whole of a table.
-_SETTINGS = f"""SET LOCAL search_path = {SCHEMA}; SET LOCAL statement_timeout = '60s';
-    SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL jit = off"""
+# Set for each transaction, so that they outlast none, whoever has the session next.
+_SETTINGS = f"SET LOCAL search_path = {SCHEMA}; SET LOCAL statement_timeout = '60s'; SET LOCAL jit = off"
 # Any other choice of the server's waits for the disk too, and may wait for a standby as well.
 _DURABLE = """SELECT set_config('synchronous_commit', 'on', true)
               WHERE current_setting('synchronous_commit') = 'off'"""
@@ -50,6 +48,9 @@ class PostgresStore:
     """A schema in a database that processes on many machines may share."""
 
     all_headings = "headings"
+    # OFFSET keeps the planner from turning the join round, as it does while its statistics are stale.
+    tagged_headings = """tags CROSS JOIN LATERAL
+        (SELECT * FROM headings WHERE position = tags.position OFFSET 0) headings"""
     format = FORMAT
 
     def __init__(self, url: str, *, create: bool) -> None:
