@@ -3,7 +3,7 @@
 Each is optional. An object offers one by having its member: it inherits from nothing.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeGuard, TypeVar
 
@@ -135,6 +135,25 @@ class BoundsUserCalls(Protocol):
     """A benchmark that can tell --dry-run the most calls that its simulated user makes in an episode."""
 
     most_user_calls: int
+
+
+class HasReplyLengths(Protocol):
+    """A benchmark that tells --dry-run the fewest and the most tokens to assume in the executor's reply."""
+
+    reply_tokens: tuple[int, int]
+
+
+class HasRequirements(Protocol):
+    """A benchmark that needs more than its data. `jitmem doctor` prints a line for each thing."""
+
+    def requirements(self) -> Mapping[str, Callable[[], str]]:
+        """For each, a check that says how it stands, or raises InputError."""
+
+
+class MayLackDownload(Protocol):
+    """A benchmark that can list its tasks while `jitmem fetch` still has something to download for it."""
+
+    lacks_download: bool
 
 
 class Downloads(Protocol):

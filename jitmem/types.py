@@ -181,6 +181,8 @@ class Observation:
     """Set where `text` holds something that memory must not, such as the score."""
     results: tuple[str, ...] = ()
     """After tool calls, the result of each."""
+    edited_action: str | None = None
+    """Set where only a part of the last action counted, such as the code in a reply. It is what is stored."""
 
     @property
     def memory_text(self) -> str:
@@ -271,6 +273,8 @@ class Profile:
     """The models that `open` needs, such as a user simulator."""
     measures: Callable[[Sequence[tuple[Task, bool]]], Mapping[str, float]] | None = None
     """The benchmark's own figures, from 0 to 1, given one seed's tasks and whether each succeeded."""
+    environment: str = ""
+    """Names the software that scores depend on. A change stops a resume, and comparisons flag it."""
 
 
 class Benchmark(Protocol):

@@ -20,6 +20,7 @@ from jitmem.support.hashing import derive_seed
 from jitmem.support.terminal import log
 from jitmem.types import (
     NO_ACTION,
+    Action,
     Benchmark,
     ChatModel,
     Env,
@@ -205,10 +206,18 @@ async def _take_turns(
         else:
             misses_in_a_row = 0
             seen = await env.step(action if action.tool_calls else action.text)
-            progress.steps.append(
-                Step(storable(action.text), storable(seen.memory_text), decision.reasoning, action.tool_calls)
-            )
+            progress.steps.append(_played_step(action, decision.reasoning, seen))
     return StopReason.DONE
+
+
+def _played_step(action: Action, reasoning: str, seen: Observation) -> Step:
+    """Where the benchmark used only a part of the action, the other lines are kept as reasoning."""
+    text = action.text
+    if seen.edited_action is not None:
+        text, used = seen.edited_action, set(seen.edited_action.splitlines())
+        unused = [line for line in action.text.splitlines() if line not in used]
+        reasoning = storable("\n".join([reasoning, *unused]).strip())
+    return Step(storable(text), storable(seen.memory_text), reasoning, action.tool_calls)
 
 
 def _checked(outcome: Outcome) -> Outcome:

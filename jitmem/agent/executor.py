@@ -67,6 +67,8 @@ class ModelExecutor:
             )
         if self.settings.style == "answer":
             return self._answer_once
+        if self.settings.style == "whole":
+            return self._reply_whole
         return self._continue_transcript if self.settings.style == "transcript" else self._answer_step
 
     def _offered(self, seen: Observation) -> Sequence[str]:
@@ -105,6 +107,15 @@ class ModelExecutor:
         messages, labels = self._step_prompt(view), tuple(self._offered(view.seen))
         reply = await self.model.complete(Request(messages, choices=labels))
         return read_answer(reply, labels, lenient=self.settings.lenient)
+
+    async def _reply_whole(self, view: ExecutorView) -> Decision:
+        """The `whole` style: all of the reply is the action, even if cut off, for the benchmark to read."""
+        view = with_notes_after_briefing(view, self.prompts)
+        reply = await self.model.complete(Request(self._step_prompt(view)))
+        if reply.refused:
+            return Decision(None, refused=True)
+        action = Action(reply.text) if reply.text.strip() else None
+        return Decision(action, reply.reasoning, truncated=reply.finish_reason == "length")
 
     async def _continue_transcript(self, view: ExecutorView) -> Decision:
         """The `transcript` style: the model writes the next line of the episode so far."""

@@ -12,6 +12,7 @@ import jitmem
 from jitmem.cli.tables import say
 from jitmem.config import Config, ModelSettings, build, explicit
 from jitmem.errors import InputError, JitmemError
+from jitmem.hooks import HasRequirements, offers
 from jitmem.models.counting import counted
 from jitmem.models.defaults import with_model_defaults
 from jitmem.models.providers import is_hosted
@@ -70,13 +71,18 @@ class Doctor:
         for name in dict.fromkeys([self._config.env.name, *jitmem.envs._BENCHMARKS]):
             is_chosen = name == self._config.env.name
             config = self._config if is_chosen else build(Config, {"env": {"name": name}})
-            with self._checking(f"{name} data", needed=is_chosen and bool(self._chosen)) as details:
+            needed, benchmark = is_chosen and bool(self._chosen), None
+            with self._checking(f"{name} data", needed=needed) as details:
                 benchmark = resources.benchmark(config)
                 env = resolve(config, "train" if config.train.bank else "eval", benchmark).env
                 count = len(benchmark.tasks(env.split or ""))
                 details.append(f"{count} tasks in {env.split}, from {env.data or 'its package'}.")
                 details += benchmark.profile(env.split or "").notes
                 playable |= is_chosen
+            if offers(benchmark, HasRequirements):
+                for what, check in benchmark.requirements().items():
+                    with self._checking(f"{name} {what}", needed=needed) as details:
+                        details.append(check())
         return playable
 
     def check_settings(self, resources: Resources) -> None:

@@ -166,7 +166,7 @@ class ModelSettings(Section):
 class ExecutorSettings(ModelSettings):
     """The executor's model, and how it is prompted and understood."""
 
-    style: Literal["steps", "transcript", "tools", "code", "answer"] = "steps"
+    style: Literal["steps", "transcript", "tools", "code", "answer", "whole"] = "steps"
     """docs/models.md describes each. tau2's default is `tools`, AppWorld's `code`, a data set's `answer`."""
     history: NonNegativeInt = 3
     """Past steps in a `steps` prompt."""

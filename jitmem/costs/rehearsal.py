@@ -17,6 +17,7 @@ from jitmem.costs.amounts import Range, TokenRange, Tokens
 from jitmem.costs.assumptions import HIGH, LOW, Assumptions
 from jitmem.costs.stand_ins import PLAYED, StandInBenchmark, StandInModel, count_tokens, filler
 from jitmem.errors import InputError
+from jitmem.hooks import HasReplyLengths, offers
 from jitmem.memory.judge import Judge
 from jitmem.memory.methods import built_in_name, find_method
 from jitmem.models.card import read_card
@@ -76,9 +77,10 @@ class _Stage:
 
     def __init__(self, subject: Subject, assumed: Assumptions, resources: Resources, scratch: Path) -> None:
         config = subject.config
+        replying = _with_reply_length(assumed, subject.benchmark)
         self.world = StandInBenchmark(subject.benchmark, subject.world, assumed)
         roles = [role for role in ROLES if getattr(config, role).model or role in ("executor", "judge")]
-        self._models = {role: StandInModel(role, config, assumed, self.world) for role in roles}
+        self._models = {role: StandInModel(role, config, replying, self.world) for role in roles}
         agent = partial(_filler_agent, assumed, subject.world) if config.agent.is_set else None
         passed = PassedObjects(subject.benchmark, models=self._models, tasks=subject.tasks, agent=agent)
         self.setup = Setup(_harmless(config, scratch), "eval", passed, resources)
@@ -86,6 +88,13 @@ class _Stage:
     def take(self, count: int) -> dict[Role, Tokens]:
         """The mean of what each role has used, for so many pieces of work."""
         return {role: model.take() * (1 / count) for role, model in self._models.items()}
+
+
+def _with_reply_length(assumed: Assumptions, benchmark: Benchmark) -> Assumptions:
+    if not offers(benchmark, HasReplyLengths):
+        return assumed
+    fewest, most = benchmark.reply_tokens
+    return replace(assumed, replies={**assumed.replies, "executor": fewest if assumed is LOW else most})
 
 
 def _steps(assumed: Assumptions, world: str) -> int:

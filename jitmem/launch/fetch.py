@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jitmem.config import Config
 from jitmem.errors import InputError
-from jitmem.hooks import Downloads, MayNeedFullData, offers
+from jitmem.hooks import Downloads, MayLackDownload, MayNeedFullData, offers
 from jitmem.models.local.weights import Weights, download
 from jitmem.runs.resolve import load_benchmark
 from jitmem.runs.setup import ROLES
@@ -31,11 +31,12 @@ def _data(config: Config) -> str:
         """This also builds any index, which would otherwise be done on the GPUs' time."""
         return len(load_benchmark(config).tasks(config.env.split or ""))
 
-    env = config.env
+    env, benchmark = config.env, load_benchmark(config)
+    if offers(benchmark, MayLackDownload) and benchmark.lacks_download and offers(benchmark, Downloads):
+        benchmark.download(env.data)
     try:
         tasks = count()
     except InputError:
-        benchmark = load_benchmark(config)
         full = offers(benchmark, MayNeedFullData) and benchmark.needs_full_data
         if not offers(benchmark, Downloads):
             raise

@@ -57,7 +57,10 @@ def _settings(setup: Setup) -> dict[str, Any]:
 
 def _hashes(setup: Setup) -> dict[str, Any]:
     reranker = {"reranker": digest(setup.ranking)} if setup.ranking else {}
-    return reranker | {
+    environment = {"environment": setup.profile.environment} if setup.profile.environment else {}
+    return {
+        **reranker,
+        **environment,
         "data": digest(setup.profile.data_hash, [(task.key, task.description) for task in setup.tasks]),
         "prompts": setup.prompts.hashes(),
         "weights": setup.models.weight_hashes(),

@@ -15,6 +15,7 @@ _PLAYING = (
     "prompts.executor",
     "prompts.transcript",
     "prompts.chat",
+    "environment",
     "weights.executor",
     "passed.executor",
     "passed.benchmark",

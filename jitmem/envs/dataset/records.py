@@ -51,7 +51,7 @@ def read_file(path: Path, task_column: str) -> list[Record]:
     text = read_text(path, MAX_BYTES)
     if not text.strip():
         return []
-    return list(_json_records(path, text) if suffix in _JSON else _table_records(path, text, task_column))
+    return list(json_records(path, text) if suffix in _JSON else _table_records(path, text, task_column))
 
 
 def _csv_reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
@@ -111,7 +111,7 @@ def _refuse_repeated_names(place: str, header: list[str]) -> None:
             raise InputError(f"{place}, names the column {name} twice. Rename one.")
 
 
-def _json_records(path: Path, text: str) -> Iterator[Record]:
+def json_records(path: Path, text: str) -> Iterator[Record]:
     """Objects one after another, as JSONL has them, or in one list."""
     if text.lstrip().startswith("[") and text.rstrip().endswith("]"):
         text = text.replace("[", " ", 1).rstrip().removesuffix("]")
