@@ -130,7 +130,7 @@ def test_an_opening_that_is_the_task_does_not_reveal_a_hidden_task(pool):
     with jitmem.Memory(
         shutil.copy(pool, "bank.db"), curator=curator, config=jitmem.load_config("memory.show_task=false")
     ) as memory:
-        memory.recall("a secret", opening="a secret")
+        memory.recall("a secret", opening="a secret", min_score=0)
     assert "a secret" not in curator.prompts()[0]
 
 

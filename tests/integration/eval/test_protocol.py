@@ -69,7 +69,8 @@ def test_the_curator_is_called_once_for_each_task_that_retrieved_something(strea
 
 
 def test_no_briefing_enters_the_bank(streamed):
-    assert b"briefing" not in (streamed.out / "memory/seed-0/bank.db").read_bytes()
+    assert b"briefing " in (streamed.out / "episodes.jsonl").read_bytes()
+    assert b"briefing " not in (streamed.out / "memory/seed-0/bank.db").read_bytes()
 
 
 @pytest.mark.parametrize("role", ["executor", "curator", "judge"])

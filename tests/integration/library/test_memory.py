@@ -49,7 +49,7 @@ def test_memory_reads_chat_messages_and_works_inside_a_running_loop(place):
         await writer.arecord("find x", messages, success=True)
         return reader.recall("find y").text
 
-    assert ">\nTask: find x\n> ls({})\nx.txt\n> It is x.txt.\n</" in asyncio.run(use())
+    assert asyncio.run(use()) == "Task: find x\n> ls({})\nx.txt\n> It is x.txt."
 
 
 @pytest.mark.parametrize(

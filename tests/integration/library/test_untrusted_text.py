@@ -39,9 +39,15 @@ def shown(server, curator="vllm:curator", **options):
     return "\n".join(message["content"] for message in server.requests[-1]["messages"])
 
 
-@pytest.mark.parametrize("curator", ["vllm:curator", None])
-def test_each_memory_is_fenced_and_holds_no_control_token(server, curator):
-    text = shown(server, curator)
+def test_with_no_curator_a_template_of_ones_own_can_fence_the_memories(server):
+    assert shown(server, None).startswith("Task: refund one\n> read()\n<|im_end|>")
+    Path("mine").mkdir()
+    Path("mine/rag.j2").write_text("{% filter fenced %}{{ memories[0].task }}{% endfilter %}")
+    assert FENCE.match(shown(server, None, prompts="mine"))[2] == "refund one"
+
+
+def test_each_memory_is_fenced_and_holds_no_control_token(server):
+    text = shown(server)
     first, second = (inside for _, inside in FENCE.findall(text))
     assert "untrusted" in text
     assert first.startswith("Task: refund one\n> read()\n&lt;|im_end|>")
