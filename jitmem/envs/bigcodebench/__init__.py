@@ -1,0 +1,1 @@
+"""BigCodeBench: Python programming tasks, scored by their unit tests."""
