@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeGuard, TypeVar
 
-from jitmem.types import Command, Message, Payload, Profile, Role, Task, Trajectory
+from jitmem.types import Ask, Command, Message, Payload, Profile, Role, Task, Trajectory
 
 Hook = TypeVar("Hook")
 
@@ -137,6 +137,12 @@ class BoundsUserCalls(Protocol):
     most_user_calls: int
 
 
+class BoundsExecutorCalls(Protocol):
+    """A benchmark whose steps may take several calls each. It tells --dry-run the most for a task."""
+
+    def most_executor_calls(self, task: Task) -> int: ...
+
+
 class HasReplyLengths(Protocol):
     """A benchmark that tells --dry-run the fewest and the most tokens to assume in the executor's reply."""
 
@@ -172,6 +178,13 @@ class Generates(Protocol):
     """A benchmark's class, for `jitmem data generate`. It returns a line to print."""
 
     def generate(self, folder: Path, *, seed: int, train: int, valid: int) -> str: ...
+
+
+class PutsQuestions(Protocol):
+    """An Env that draws each action from the executor's replies to its own questions."""
+
+    async def decide(self, ask: Ask) -> str:
+        """The next action, which `step` is then given."""
 
 
 class Solvable(Protocol):

@@ -21,6 +21,8 @@ Command = Literal["collect", "train", "eval"]
 
 NO_ACTION = "(no action)"
 """The action of a step whose reply held none."""
+SEALED = "sealed"
+"""The variant of a test task whose trajectory shows its answers. No bank takes such a trajectory."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,26 @@ class Observation:
 
 
 @dataclass(frozen=True)
+class Question:
+    """One call that an Env asks of the executor on the way to an action. executor.j2 words it."""
+
+    task: str
+    observation: str
+    history: tuple[str, ...] = ()
+    """Earlier actions."""
+    options: tuple[str, ...] = ()
+    """The template's `actions`."""
+    earlier: tuple[Message, ...] = ()
+    """Turns that go before the template's last message."""
+    replies: tuple[str, ...] = ()
+    """Well-formed replies. The transcript style lets a model choose only among these."""
+
+
+Ask = Callable[[Question], Awaitable[str]]
+"""Gives the text of the executor's reply."""
+
+
+@dataclass(frozen=True)
 class Outcome:
     """The verifier's result."""
 
@@ -275,6 +297,8 @@ class Profile:
     """The benchmark's own figures, from 0 to 1, given one seed's tasks and whether each succeeded."""
     environment: str = ""
     """Names the software that scores depend on. A change stops a resume, and comparisons flag it."""
+    averages: Callable[[Sequence[Outcome]], Mapping[str, float]] | None = None
+    """Like `measures`, for figures that need one seed's whole outcomes. They bring no pass^k."""
 
 
 class Benchmark(Protocol):

@@ -10,9 +10,10 @@ from jitmem.agent.chat import Chat
 from jitmem.agent.later import steps_with_notes, with_notes_after_briefing
 from jitmem.agent.lenient import find_action_leniently
 from jitmem.agent.players import Decision, ExecutorView, Player
+from jitmem.agent.questions import Respondent
 from jitmem.config import ExecutorSettings
 from jitmem.errors import InputError
-from jitmem.hooks import Solvable, offers
+from jitmem.hooks import PutsQuestions, Solvable, offers
 from jitmem.models.thinking import unclosed_thinking
 from jitmem.prompts import Prompts
 from jitmem.types import Action, ChatModel, Env, Message, Observation, Profile, Reply, Request
@@ -61,6 +62,8 @@ class ModelExecutor:
     profile: Profile
 
     async def join(self, env: Env) -> Player:
+        if offers(env, PutsQuestions):
+            return Respondent(env, self.model, self.prompts, self.settings.style)
         if self.settings.style in ("tools", "code"):
             return Chat(
                 self.model, self.prompts, code=self.settings.style == "code", lenient=self.settings.lenient

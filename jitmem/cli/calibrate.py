@@ -38,7 +38,7 @@ def _show_plan(calibration: "Calibration", config: "jitmem.Config") -> None:
 
     sizes = calibration.sizes()
     has_agent = config.agent.function or config.agent.command
-    playing = "one call to your agent" if has_agent else f"up to {config.env.max_steps} executor calls"
+    playing = "one call to your agent" if has_agent else f"up to {config.env.max_steps} executor steps"
     say(f"Settings to try: {', '.join(calibration.candidates)}.")
     say(
         f"Tasks: {sizes['pool']} for the bank, up to {sizes['selection']} for the race, and up to "

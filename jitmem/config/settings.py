@@ -49,11 +49,11 @@ class EnvSettings(Section):
     """The benchmark, and which of its tasks are played."""
 
     name: NameOrCode = "alfworld"
-    """The benchmark: `alfworld`, `webshop`, `tau2`, `appworld`, `dataset`, or your own as `FILE.py:NAME`."""
+    """One of our benchmarks, such as `alfworld`, `webshop` or `dataset`, or your own as `FILE.py:NAME`."""
     split: Annotated[str | None, SelectsTasks] = None
     """Unset, it is the benchmark's test split for eval, and its training split otherwise."""
     data: Annotated[OptionalPath, Operational] = None
-    """The data set or folder. Unset: ALFWORLD_DATA, WEBSHOP_DATA or APPWORLD_ROOT, then ~/.cache/NAME."""
+    """The data set or folder. Unset: its variable, such as ALFWORLD_DATA, then ~/.cache/NAME."""
     engine: Name | None = None
     """For ALFWorld, `fast` (the default) or `official`."""
     ids: Annotated[Names | None, SelectsTasks] = None

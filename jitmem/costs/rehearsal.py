@@ -17,7 +17,7 @@ from jitmem.costs.amounts import Range, TokenRange, Tokens
 from jitmem.costs.assumptions import HIGH, LOW, Assumptions
 from jitmem.costs.stand_ins import PLAYED, StandInBenchmark, StandInModel, count_tokens, filler
 from jitmem.errors import InputError
-from jitmem.hooks import HasReplyLengths, offers
+from jitmem.hooks import BoundsExecutorCalls, HasReplyLengths, offers
 from jitmem.memory.judge import Judge
 from jitmem.memory.methods import built_in_name, find_method
 from jitmem.models.card import read_card
@@ -97,6 +97,15 @@ def _with_reply_length(assumed: Assumptions, benchmark: Benchmark) -> Assumption
     return replace(assumed, replies={**assumed.replies, "executor": fewest if assumed is LOW else most})
 
 
+def _tasks_to_play(subject: Subject) -> list[Task]:
+    """Where the tasks' lengths are known and differ, the sample is spread from the short to the long."""
+    tasks = shuffled(subject.tasks, "rehearsal")
+    if not offers(subject.benchmark, BoundsExecutorCalls) or len(tasks) <= _TASKS_PLAYED:
+        return tasks[:_TASKS_PLAYED]
+    tasks.sort(key=subject.benchmark.most_executor_calls)
+    return [tasks[int((part + 0.5) * len(tasks) / _TASKS_PLAYED)] for part in range(_TASKS_PLAYED)]
+
+
 def _steps(assumed: Assumptions, world: str) -> int:
     """Nothing is known of a benchmark that is not played, so its tasks may take a single step."""
     return 1 if assumed is LOW and world not in PLAYED else assumed.steps
@@ -165,7 +174,7 @@ class Rehearsals:
                 setup.episode_setup, benchmark=stage.world, stop_after=min(steps, setup.config.env.max_steps)
             )
             judge = Judge(setup.models["judge"], setup.prompts, setup.profile.rubric)
-            for task in shuffled(subject.tasks, "rehearsal")[:_TASKS_PLAYED]:
+            for task in _tasks_to_play(subject):
                 episode = await play_episode(episode_setup, task, _no_briefing, seed=0)
                 if episode.error:
                     raise InputError(f"The task {task.id} could not be played: {episode.error}")

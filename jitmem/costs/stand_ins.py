@@ -11,22 +11,25 @@ from typing import Any
 
 from jitmem.config import Config
 from jitmem.costs.amounts import Tokens
-from jitmem.costs.assumptions import SHORTEST_CACHED, Assumptions
+from jitmem.costs.assumptions import LOW, SHORTEST_CACHED, Assumptions
+from jitmem.hooks import PutsQuestions, offers
 from jitmem.types import (
     Action,
+    Ask,
     Benchmark,
     Command,
     Env,
     Observation,
     Outcome,
     Profile,
+    Question,
     Reply,
     Request,
     Role,
     Task,
 )
 
-PLAYED = ("alfworld", "webshop", "tau2")
+PLAYED = ("alfworld", "webshop", "tau2", "mind2web")
 """Benchmarks whose steps are quick and run nothing of the user's."""
 OPENED = (*PLAYED, "dataset")
 """A data set's one step may call the user's own scorer."""
@@ -97,7 +100,10 @@ class StandInBenchmark:
             if self._name in OPENED:
                 self._env = await stack.enter_async_context(self._real.open(task, **options))
             self._task = task.description or ""
-            yield self
+            if offers(self._env, PutsQuestions):
+                yield _StandInQuestions(self, self._env, chooses=self._assumed is not LOW)
+            else:
+                yield self
 
     async def reset(self) -> Observation:
         self._seen = await self._env.reset() if self._env else Observation(self._filler())
@@ -121,6 +127,21 @@ class StandInBenchmark:
         offered = [action for action in self._seen.actions if action.lower() != "click[buy now]"]
         action = self._draws.choice(offered) if offered else filler(5, self._draws)
         return f"search[{self._task}]" if action.startswith("search[") else action
+
+
+class _StandInQuestions:
+    """For an Env that puts questions. A reply that chooses something may bring on more of them."""
+
+    def __init__(self, world: Env, questions: PutsQuestions, *, chooses: bool) -> None:
+        self.reset, self.step, self.result = world.reset, world.step, world.result
+        self._questions, self._chooses = questions, chooses
+
+    async def decide(self, ask: Ask) -> str:
+        async def answer(question: Question) -> str:
+            await ask(question)
+            return question.replies[0] if self._chooses and question.replies else ""
+
+        return await self._questions.decide(answer)
 
 
 class StandInModel:

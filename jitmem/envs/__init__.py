@@ -17,6 +17,7 @@ _BENCHMARKS = {
     "webshop": "jitmem.envs.webshop.benchmark:WebShop",
     "tau2": "jitmem.envs.tau2.benchmark:Tau2",
     "appworld": "jitmem.envs.appworld.benchmark:AppWorld",
+    "mind2web": "jitmem.envs.mind2web.benchmark:Mind2Web",
     "dataset": "jitmem.envs.dataset.benchmark:Dataset",
 }
 _METHODS = ("defaults", "profile", "tasks", "open")

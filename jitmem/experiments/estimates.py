@@ -11,7 +11,7 @@ from jitmem.errors import InputError
 from jitmem.experiments.grid.cells import Cell, pools_of, untrained
 from jitmem.experiments.grid.spec import Grid
 from jitmem.experiments.scheduler import Job, Scheduler, naming, open_scheduler
-from jitmem.hooks import BoundsCalls, BoundsUserCalls, offers
+from jitmem.hooks import BoundsCalls, BoundsExecutorCalls, BoundsUserCalls, offers
 from jitmem.memory.methods import find_method, learns
 from jitmem.runs.tasks import chosen_tasks
 from jitmem.types import Role
@@ -62,6 +62,9 @@ def estimate_calls(scheduler: Scheduler, job: Job, pool_size: int | None = None)
         if not left:
             return CallEstimate(job.name, episodes, left, Counter(), is_whole=True, output_tokens=0)
         calls, is_whole = _most_calls(config, left, (pool_size or 0) * len(config.seeds), episodes)
+        if calls["executor"] and offers(benchmark, BoundsExecutorCalls):
+            each = [benchmark.most_executor_calls(task) for task in tasks] * len(config.seeds)
+            calls["executor"] = sum(sorted(each)[-left:])
     if config.user.model:
         turns = benchmark.most_user_calls if offers(benchmark, BoundsUserCalls) else config.env.max_steps + 1
         calls["user"] = left * turns

@@ -15,7 +15,7 @@ from jitmem.runs.journal import Batch
 from jitmem.runs.results import SUMMARY
 from jitmem.support.files import read_text
 from jitmem.support.hashing import digest
-from jitmem.types import Experience, MemoryMethod, Payload, Profile, Task
+from jitmem.types import SEALED, Experience, MemoryMethod, Payload, Profile, Task
 
 POOL_FILE = "bank.db"
 
@@ -81,6 +81,8 @@ def _up_to(successes: int, records: list[Record], path: Path) -> list[Record]:
 
 def _notes_on(record: Record, path: Path, benchmark: str, profile: Profile) -> list[str]:
     """Also refuses a record whose commands this benchmark's data would not understand."""
+    if record.trajectory.task.variant == SEALED:
+        raise InputError(f"{path} holds test tasks with their answers. Collect a pool on the training split.")
     source, dialect = record.trajectory.task.benchmark, record.provenance.get("dialect")
     notes = list(record.provenance.get("notes", ()))
     if source != benchmark:

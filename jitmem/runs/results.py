@@ -169,21 +169,30 @@ def judge_agreement(attempts: Sequence[Attempt], rubric: Rubric | None) -> dict[
 
 def measured(attempts: Sequence[Attempt], profile: Profile) -> dict[str, dict[str, float | None]]:
     """For a complete run: the benchmark's own figures, and pass^k, the chance that k tries all succeed."""
-    if profile.measures is None:
-        return {}
     by_seed, wins = defaultdict(list), Counter[tuple[str, str, str]]()
     for attempt in attempts:
-        by_seed[attempt.seed].append((attempt.task, attempt.won))
+        by_seed[attempt.seed].append(attempt)
         wins[attempt.task.key] += attempt.won
     tries = len(by_seed)
-    measures = [profile.measures(plays) for plays in by_seed.values()]
+    measures = [_own_figures(of_seed, profile) for of_seed in by_seed.values()]
     figures: dict[str, dict[str, float | None]] = {}
     for name in measures[0]:
         values = [of_seed[name] for of_seed in measures]
         figures[name] = {"mean": fmean(values), "std": stdev(values) if tries > 1 else None}
-    for k in range(1, tries + 1):
-        chance = fmean(comb(won, k) for won in wins.values()) / comb(tries, k)
-        figures[f"pass^{k}"] = {"mean": chance, "std": None}
+    if profile.measures:
+        for k in range(1, tries + 1):
+            chance = fmean(comb(won, k) for won in wins.values()) / comb(tries, k)
+            figures[f"pass^{k}"] = {"mean": chance, "std": None}
+    return figures
+
+
+def _own_figures(of_seed: Sequence[Attempt], profile: Profile) -> dict[str, float]:
+    figures: dict[str, float] = {}
+    if profile.measures:
+        figures.update(profile.measures([(attempt.task, attempt.won) for attempt in of_seed]))
+    if profile.averages:
+        outcomes = [attempt.episode.outcome for attempt in of_seed if attempt.episode.outcome]
+        figures.update(profile.averages(outcomes))
     return figures
 
 

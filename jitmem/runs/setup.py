@@ -13,7 +13,7 @@ from jitmem.config import Config, ModelSettings
 from jitmem.errors import InputError
 from jitmem.hooks import ChecksTasks, DescribesDemonstrations, HasOwnAgentProfile, HasPromptLimit, offers
 from jitmem.memory.judge import Judge
-from jitmem.memory.methods import MethodContext, MethodFactory, Rewrite, Scorer, find_method
+from jitmem.memory.methods import MethodContext, MethodFactory, Rewrite, Scorer, find_method, learns
 from jitmem.memory.own_retriever import own_retriever, own_rewrite
 from jitmem.models.card import Card, brought_ranking, read_card
 from jitmem.models.defaults import FALLBACKS
@@ -27,6 +27,7 @@ from jitmem.runs.own_parts import named_agent, named_reward, own_agent
 from jitmem.runs.pool import Pool
 from jitmem.runs.resolve import card_for, checked, resolve, with_passed_agent
 from jitmem.runs.resources import Resources
+from jitmem.runs.sealed import check_command, check_learning
 from jitmem.runs.tasks import chosen_tasks
 from jitmem.runs.upgrades import kept_templates
 from jitmem.support.terminal import log
@@ -105,6 +106,7 @@ class Setup:
         self.agent = own_agent(config, self.own.agent, self.resources.agent_limits(config))
         self.executor_name = self.agent.name if self.agent else config.executor.model
         self.tasks = passed.tasks or chosen_tasks(self.benchmark.tasks(config.env.split), config.env)
+        check_command(self.tasks, config.env.split, command)
         self.profile = self._profile(config.env.split)
         self.name = self.tasks[0].benchmark
         """The benchmark's name."""
@@ -226,6 +228,8 @@ class Setup:
             )
         )
         check_episode_reading(self, method)
+        if learns(method) and not self.config.memory.frozen:
+            check_learning(self.tasks, self.config.env.split)
         return method
 
     def executor_limits(self) -> Limits:

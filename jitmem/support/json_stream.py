@@ -5,7 +5,7 @@ This is on the standard decoder, which takes what `json.load` takes: NaN, and ha
 
 import json
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -123,8 +123,13 @@ class JsonReader:
 
 def stream_array(path: Path, on_progress: Callable[[int], None]) -> Generator[Any, None, None]:
     """The items of a file that holds one JSON array. Progress is in bytes, and damage is an InputError."""
-    window = TextWindow(decode_file(path, _blocks(path, on_progress)))
-    reader = JsonReader(window, _LONGEST_ITEM, strict=True)
+    return stream_items(path, _blocks(path, on_progress), _LONGEST_ITEM)
+
+
+def stream_items(path: Path, blocks: Iterable[bytes], longest_item: int) -> Generator[Any, None, None]:
+    """The same from any source of bytes. `path` names it in errors."""
+    window = TextWindow(decode_file(path, blocks))
+    reader = JsonReader(window, longest_item, strict=True)
     count = 0
     try:
         if window.skip(_SPACE) != "[":

@@ -9,7 +9,7 @@ from jitmem.errors import InputError
 from jitmem.memory.bank import DEFAULT_NAMESPACE, WAITING, Record, checked_namespace
 from jitmem.memory.storage.rows import LATEST_TIME
 from jitmem.support.hashing import digest
-from jitmem.types import Verdict
+from jitmem.types import SEALED, Verdict
 
 EXPORT_FORMAT = 2
 _MARK = "jitmem_export"
@@ -51,6 +51,8 @@ def is_run_row(value: Any) -> bool:
 
 
 def _validated(row: dict[str, Any], **rest: Any) -> Record:
+    if row.get("variant") == SEALED:
+        raise InputError("This test episode shows its answers. Import a run on the training split instead.")
     task = {name: row.get(name) for name in ("benchmark", "variant", "kind")}
     task |= {"id": row.get("task_id"), "description": row.get("task")}
     trajectory = {"task": task, "opening": row.get("opening"), "steps": row.get("steps")}

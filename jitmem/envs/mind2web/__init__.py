@@ -1,0 +1,1 @@
+"""Mind2Web: recorded web tasks, whose steps are put to the executor one by one."""
