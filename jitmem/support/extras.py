@@ -15,6 +15,7 @@ EXTRAS = {
     "serve": ("fastapi", "prometheus_client"),
     "tau2": ("tau2",),
     "postgres": ("psycopg",),
+    "uv": ("uv",),
     "redact": ("kingfisher_sdk", "phonenumbers", "stdnum"),
 }
 """The modules that show each to be installed."""
