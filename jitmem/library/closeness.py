@@ -1,5 +1,6 @@
 """How close stored tasks are to a new one, on a scale that means the same for every tenant."""
 
+import math
 from array import array
 from collections.abc import Sequence
 from typing import Protocol
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitmem.config import MemorySettings
-from jitmem.errors import InputError
+from jitmem.errors import BankUnavailable, InputError
 from jitmem.memory.bank import Bank
 from jitmem.memory.methods import Scorer
 from jitmem.memory.retrievers import BM25, FunctionRetriever, Indifferent, Retriever, embed, embed_together
@@ -42,7 +43,7 @@ class Closeness(Protocol):
 class ByWords:
     """BM25, divided by what the task would score against itself. So the same words give 1."""
 
-    floor = 1e-12
+    floor = 1e-9
 
     def __init__(self) -> None:
         self._bm25 = BM25()
@@ -92,7 +93,7 @@ class ByMeaning:
             if self._is_saving:
                 self._bank.embeddings.save(self._model, self._namespace, vectors)
         except InputError as error:  # A bank that can only be read still serves.
-            self._is_saving = False
+            self._is_saving = isinstance(error, BankUnavailable)
             log.warning("Embeddings are not saved, and will be computed again at the next start. %s", error)
         return vectors
 
@@ -106,7 +107,7 @@ class ByMeaning:
 class OnItsOwnScale:
     """A retriever whose scores say nothing of how much two tasks have in common."""
 
-    floor = -np.finfo(np.float64).max.item()
+    floor = -math.inf
 
     def __init__(self, retriever: Retriever) -> None:
         self._retriever = retriever

@@ -1,6 +1,7 @@
 """A shelf: the index of one scope's records, in memory."""
 
 import math
+import sys
 import threading
 import time
 from array import array
@@ -19,6 +20,9 @@ from jitmem.support.hashing import derive_seed
 from jitmem.types import MemoryRecord, Task
 
 _READ_AT_ONCE = 100_000
+_SAMPLE = 8192
+_ROUNDING = 1e-12
+"""Scores that differ by less are the same."""
 _MISSES_BEFORE_A_CHECK = 3
 _FEWEST_WORTH_REBUILDING = 100
 
@@ -113,27 +117,32 @@ class Shelf:
             return {}
         floor = self._closeness.floor if preference.min_score is None else preference.min_score
         scores = self._closeness.scores(task.description or "")
-        scores.round(9, out=scores)
         scores[self._gone] = -np.inf
-        rows = np.flatnonzero(scores >= floor)
-        scores = scores[rows]
+        floor -= _ROUNDING
         if preference.prefer_recent:
-            ages = np.maximum(time.time() - np.frombuffer(self._created)[rows], 0)
-            # Age takes away half of a score at most, so an old match still beats a new stranger.
-            scores -= np.abs(scores) * (1 - np.exp2(-ages / preference.prefer_recent)) / 2
-        places = self._best_distinct(rows, scores, k)
-        seed = derive_seed(0, task.key, task.description)
-        best = places[top_k(scores[places], min(k, len(places)), seed)]
+            scores[scores < floor] = -np.inf
+            scores, floor = self._aged(scores, preference.prefer_recent), -math.inf
+        rows = self._best_distinct(scores, k, floor)
+        scores = scores[rows].round(9)
+        best = top_k(scores, min(k, len(rows)), derive_seed(0, task.key, task.description))
         return dict(zip(rows[best].tolist(), scores[best].tolist(), strict=True))
 
-    def _best_distinct(self, rows: NDArray[np.intp], scores: NDArray[np.float64], k: int) -> NDArray[np.intp]:
-        """The places of at least the k best, where only the newest of identical trajectories counts."""
-        wanted = 4 * k
+    def _aged(self, scores: NDArray[np.float64], half_life: float) -> NDArray[np.float64]:
+        """Age takes away half of a score at most, so an old match still beats a new stranger."""
+        ages = np.maximum(time.time() - np.frombuffer(self._created), 0)
+        loss = (1 - np.exp2(-ages / half_life)) / 2
+        return scores * (1 - np.sign(scores) * loss)
+
+    def _best_distinct(self, scores: NDArray[np.float64], k: int, floor: float) -> NDArray[np.intp]:
+        """The rows of at least the k best, where only the newest of identical trajectories counts."""
+        floor, wanted = max(floor, -sys.float_info.max), 4 * k
+        # At least as many reach the wanted-th best score of a sample, and that is far quicker to find.
+        sample = scores[:: 1 + len(scores) // _SAMPLE]
         while True:
-            least = np.partition(scores, -wanted)[-wanted] if wanted < len(scores) else -np.inf
-            newest_first = np.flatnonzero(scores >= least)[::-1]
-            fingerprints = np.frombuffer(self._fingerprints, np.int64)[rows[newest_first]]
+            least = np.partition(sample, -wanted)[-wanted] - _ROUNDING if wanted < len(sample) else floor
+            newest_first = np.flatnonzero(scores >= max(least, floor))[::-1]
+            fingerprints = np.frombuffer(self._fingerprints, np.int64)[newest_first]
             _, firsts = np.unique(fingerprints, return_index=True)
-            if len(firsts) >= k or len(newest_first) == len(scores):
+            if len(firsts) >= k or least <= floor:
                 return np.sort(newest_first[firsts])
-            wanted = 4 * len(newest_first)
+            wanted *= 8

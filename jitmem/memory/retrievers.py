@@ -45,7 +45,7 @@ class _Segment(NamedTuple):
 
     terms: NDArray[np.int64]
     rows: NDArray[np.int64]
-    counts: NDArray[np.int64]
+    counts: NDArray[np.float64]
 
 
 class BM25:
@@ -77,7 +77,8 @@ class BM25:
         pairs.sort()
         starts = np.flatnonzero(np.concatenate(([True], pairs[1:] != pairs[:-1], [True])))
         pairs = pairs[starts[:-1]]
-        new = _Segment(pairs >> 32, np.bitwise_and(pairs, 0xFFFFFFFF, out=pairs), np.diff(starts))
+        counts = np.subtract(starts[1:], starts[:-1], dtype=np.float64)
+        new = _Segment(pairs >> 32, np.bitwise_and(pairs, 0xFFFFFFFF, out=pairs), counts)
         # Each stays under half the size of the one before, so there are few, and large merges are rare.
         while self._segments and len(self._segments[-1].rows) < max(2 * len(new.rows), 4096):
             both = [np.concatenate(columns) for columns in zip(self._segments.pop(), new, strict=True)]
@@ -97,31 +98,40 @@ class BM25:
         if len(self._dampings) != len(self):
             lengths = np.array(self._lengths)
             self._dampings = self.K1 * (1 - self.B + self.B * lengths / self._mean_length())
-        for term, repeats in Counter(query).items():
-            postings = self._postings(term)
-            weight = repeats * self._rarity(postings)
-            for _, rows, counts in postings:
-                np.add.at(scores, rows, weight * counts / (counts + self._dampings.take(rows)))
+        repeats = Counter(query)
+        for term, spans in self._spans(repeats).items():
+            weight = repeats[term] * self._rarity(spans)
+            for segment, span in zip(self._segments, spans, strict=True):
+                if span.stop > span.start:
+                    rows, counts = segment.rows[span], segment.counts[span]
+                    # In place, since a recall spends its time here.
+                    gains = self._dampings.take(rows, mode="clip")
+                    gains += counts
+                    np.add.at(scores, rows, np.divide(weight * counts, gains, out=gains))
 
     def own_score(self, query: Sequence[str]) -> float:
         """What a text of just these terms would score against itself."""
         damping = self.K1 * (1 - self.B + self.B * len(query) / (self._mean_length() or 1))
+        repeats = Counter(query)
+        spans = self._spans(repeats)
         return sum(
-            repeats * self._rarity(self._postings(term)) * repeats / (repeats + damping)
-            for term, repeats in Counter(query).items()
+            times * self._rarity(spans.get(term, ())) * times / (times + damping)
+            for term, times in repeats.items()
         )
 
-    def _postings(self, term: str) -> list[_Segment]:
-        if term not in self._numbers:
-            return []
-        number, found = self._numbers[term], []
+    def _spans(self, wanted: Iterable[str]) -> dict[str, list[slice]]:
+        """For each of these terms that is known, where its postings are in each segment."""
+        known = [term for term in wanted if term in self._numbers]
+        numbers = np.array([self._numbers[term] for term in known], np.int64)
+        spans: dict[str, list[slice]] = {term: [] for term in known}
         for segment in self._segments:
-            span = slice(*segment.terms.searchsorted((number, number + 1)))
-            found.append(_Segment(segment.terms[span], segment.rows[span], segment.counts[span]))
-        return found
+            starts, stops = segment.terms.searchsorted((numbers, numbers + 1)).tolist()
+            for term, start, stop in zip(known, starts, stops, strict=True):
+                spans[term].append(slice(start, stop))
+        return spans
 
-    def _rarity(self, postings: Sequence[_Segment]) -> float:
-        having = sum(len(part.rows) for part in postings)
+    def _rarity(self, spans: Iterable[slice]) -> float:
+        having = sum(span.stop - span.start for span in spans)
         return math.log(1 + (len(self) - having + 0.5) / (having + 0.5))
 
     def _mean_length(self) -> float:

@@ -36,6 +36,9 @@ def fit_prompt(
             f"The instructions and the task alone take {fixed_tokens} tokens, of a budget of "
             f"{limit.tokens}. Raise memory.budget, or use a model with a longer context."
         )
+    whole = render(memories)
+    if limit.fits(whole):  # As it usually does, and then it is rendered only once.
+        return FittedPrompt(whole, len(memories), (), fixed_tokens)
     kept, cuts = fit(memories, lambda some: limit.fits(render(some)))
     return FittedPrompt(render(kept), len(kept), tuple(cuts), fixed_tokens)
 

@@ -209,3 +209,14 @@ def test_embeddings_are_computed_once_and_go_with_their_record(place, monkeypatc
         memory.delete(tasks[0])
         with memory._runtime().bank.store.reading() as db:
             assert db.execute("SELECT count(*) FROM embeddings").fetchone() == (1,)
+
+
+@pytest.mark.parametrize("sample", [7, 10_000])
+def test_the_best_distinct_records_are_found_however_many_copies_lie_above_them(monkeypatch, sample):
+    monkeypatch.setattr("jitmem.library.shelf._SAMPLE", sample)
+    rng = random.Random(0)
+    numbers = [min(rng.randrange(150), 40) for _ in range(200)]
+    with jitmem.Memory("bank.db", retriever=lambda task, tasks: map(float, tasks)) as memory:
+        ids = {number: memory.record(str(number), STEPS, True).id for number in numbers}
+        for k in (1, 3, 20, 100):
+            assert recalled(memory, k=k) == tuple(ids[number] for number in sorted(ids, reverse=True)[:k])
