@@ -174,7 +174,8 @@ class Run:
 
 def _check_method(method: MemoryMethod, setup: Setup) -> None:
     settings = setup.config.memory
-    if learns(method) and settings.frozen and setup.pool is None and settings.k:
+    lacks_pool = setup.pool is None and not setup.passed.awaits_pool
+    if learns(method) and settings.frozen and lacks_pool and settings.k:
         raise InputError("With memory.frozen, the bank would stay empty. Set memory.init to a pool.")
     if offers(method, ChecksTask):
         method.check(max(setup.tasks, key=lambda task: len(task.description or "")))

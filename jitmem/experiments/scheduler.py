@@ -42,8 +42,8 @@ class Job:
 def without_pool(job: Job, out: Path) -> Job:
     """The same models and settings, to check them before a pool exists."""
     config = job.config.model_copy(deep=True)
-    config.memory.init, config.memory.frozen, config.out = None, False, out
-    return replace(job, config=config, passed=replace(job.passed, memory_folder=None))
+    config.memory.init, config.out = None, out
+    return replace(job, config=config, passed=replace(job.passed, memory_folder=None, awaits_pool=True))
 
 
 @contextmanager

@@ -64,6 +64,8 @@ class PassedObjects:
     """Where several runs read one frozen memory, its folder."""
     agent: Agent | None = None
     reward: Reward | None = None
+    awaits_pool: bool = False
+    """The run is only being checked, before its pool has been collected."""
 
     def functions(self) -> dict[str, object]:
         given: dict[str, object] = {

@@ -16,7 +16,9 @@ from jitmem.train.recipe import grpo_config
 from tests.support.helpers import ROOT
 
 HERE = ROOT / "train"
-LAYERS = [path for path in sorted(HERE.rglob("*.yaml")) if path.stem not in ("alfworld", "webshop")]
+WHOLE = ("alfworld", "webshop", "mind2web", "mind2web-cpu")
+"""These name their own benchmark, so they go on top of no other recipe."""
+LAYERS = [path for path in sorted(HERE.rglob("*.yaml")) if path.stem not in WHOLE]
 
 
 def test_defaults_are_the_papers_recipe(games, tmp_path):

@@ -1,0 +1,18 @@
+# One training step on a CPU, to see that everything runs. docs/mind2web.md has the commands.
+env:
+  name: mind2web
+  options:
+    top_k: 5
+executor:
+  model: hf:HuggingFaceTB/SmolLM2-135M-Instruct
+  style: transcript
+curator:
+  model: hf:HuggingFaceTB/SmolLM2-135M-Instruct
+  max_tokens: 24
+train:
+  steps: 1
+  tasks_per_step: 4
+  group_size: 4
+  warmup_steps: 0
+  kl: 0  # For speed: there is then no reference model.
+  validation_tasks: 2
