@@ -43,8 +43,10 @@ def lower(name: str, wanted: int) -> None:
 
 def main() -> None:
     settings, command = json.loads(sys.argv[1]), sys.argv[2:]
-    if settings["user"] is not None:
-        become(settings["user"])
+    if settings["mapped"] is not None:
+        user, block_fd = settings["mapped"]
+        os.close(block_fd)  # bubblewrap leaves it open.
+        become(user)
     if sys.platform == "linux":
         leave_keyring()
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

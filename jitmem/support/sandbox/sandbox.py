@@ -114,12 +114,14 @@ class Sandbox:
                     passed.append(_holding(text, theirs))
                     command += ["--perms", "0444", "--file", str(passed[-1]), path]
                 command += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", str(_HOME)]
+                mapped = None
                 if new_user:
                     info, their_info = _pipe(ours, theirs)
                     their_block, _ = _pipe(theirs, ours)  # Closing our end lets bubblewrap go on.
                     passed += [their_info, their_block]
                     command += users.mapping_arguments(their_info, their_block)
-                command += ["--", *self._entering(arguments, new_user)]
+                    mapped = new_user, their_block
+                command += ["--", *self._entering(arguments, mapped)]
                 program = Sandboxed(command, self._environment(_HOME), passed)
             if new_user:
                 _map_nobody(program, info)
@@ -136,7 +138,7 @@ class Sandbox:
         arguments += mounts.scratch_arguments(inner, self._limits.disk_mb)
         return arguments + self._view.covering(self._hidden)
 
-    def _entering(self, arguments: Sequence[str], user: int | None) -> list[str]:
+    def _entering(self, arguments: Sequence[str], mapped: tuple[int, int] | None) -> list[str]:
         limits = {
             "RLIMIT_CORE": 0,
             "RLIMIT_FSIZE": self._limits.disk_mb * MEGABYTE,
@@ -146,7 +148,7 @@ class Sandbox:
             limits["RLIMIT_DATA"] = self._limits.memory_mb * MEGABYTE
         if self._limits.cpu_seconds is not None:
             limits["RLIMIT_CPU"] = self._limits.cpu_seconds
-        python, settings = str(self._python), json.dumps({"user": user, "limits": limits})
+        python, settings = str(self._python), json.dumps({"mapped": mapped, "limits": limits})
         return [python, "-I", "-S", "-c", _text_of("entering.py"), settings, python, *arguments]
 
     def _environment(self, home: Path) -> dict[str, str]:

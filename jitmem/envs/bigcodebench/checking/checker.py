@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 from jitmem.envs.bigcodebench.checking.forkserver import WORKER_FILES, Call, ForkServer
 from jitmem.envs.bigcodebench.checking.network import names_network
+from jitmem.envs.bigcodebench.environment import OFFICIAL_MODULES
 from jitmem.errors import InputError, Outage
 from jitmem.support.sandbox import Limits, Sandbox, no_sandbox
 from jitmem.support.sandbox.limits import process_allowance
@@ -26,7 +26,11 @@ _ENVIRONMENT = {
     "MPLBACKEND": "agg",
     "PYTHONHASHSEED": "0",
 }
-_OFFICIAL_MODULES = Path(__file__).with_name("official_modules.txt")
+# Python 3.10's own modules that a later version, or another build, may lack.
+_STANDARD_MODULES = """
+    aifc asynchat asyncore audioop binhex cgi cgitb chunk crypt distutils imghdr imp lib2to3 mailcap nntplib
+    pipes smtpd sndhdr sunau telnetlib uu xdrlib _bz2 _curses _lzma _sqlite3 _ssl _tkinter tkinter zlib
+"""
 _OFFICIAL_MEMORY_MB = 30 * 1024  # What a process may reserve. CheckLimits bounds what it really uses.
 _OWN_PROCESSES = 4  # What watching a check takes, with one to spare.
 # A check is given up, as an outage, once it has taken this long on the clock.
@@ -141,7 +145,7 @@ class Checker:
             "limits": asdict(self._limits),
             # The supervisor and init count too.
             "process_allowance": process_allowance(self._limits.processes + 2, walls=self._walls),
-            "official_modules": _official_modules(),
+            "official_modules": [*OFFICIAL_MODULES, *_STANDARD_MODULES.split()],
         }
 
     def _new_call(self) -> Call:
@@ -162,12 +166,6 @@ class Checker:
         """A worker that loads no libraries answers one request sooner."""
         with closing(ForkServer(self._sandbox, warm=False)) as worker:
             return worker.ask(request, self._new_call())
-
-
-@cache
-def _official_modules() -> list[str]:
-    lines = _OFFICIAL_MODULES.read_text().splitlines()
-    return [name for line in lines if not line.startswith("#") for name in line.split()]
 
 
 def _usable_cores() -> int:
