@@ -26,6 +26,7 @@ def isolated(monkeypatch, tmp_path):
             monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("ALFWORLD_DATA", str(tmp_path / "no-games"))
     monkeypatch.setenv("WEBSHOP_DATA", str(tmp_path / "no-shop"))
+    monkeypatch.setenv("BIGCODEBENCH_DATA", str(tmp_path / "no-problems"))
     monkeypatch.setenv("MIND2WEB_DATA", str(tmp_path / "no-recordings"))
     monkeypatch.setenv("JITMEM_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)

@@ -29,7 +29,7 @@ from jitmem.types import (
     Task,
 )
 
-PLAYED = ("alfworld", "webshop", "tau2", "mind2web")
+PLAYED = ("alfworld", "webshop", "tau2", "mind2web", "bigcodebench")
 """Benchmarks whose steps are quick and run nothing of the user's."""
 OPENED = (*PLAYED, "dataset")
 """A data set's one step may call the user's own scorer."""

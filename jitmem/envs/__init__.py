@@ -17,6 +17,7 @@ _BENCHMARKS = {
     "webshop": "jitmem.envs.webshop.benchmark:WebShop",
     "tau2": "jitmem.envs.tau2.benchmark:Tau2",
     "appworld": "jitmem.envs.appworld.benchmark:AppWorld",
+    "bigcodebench": "jitmem.envs.bigcodebench.benchmark:BigCodeBench",
     "mind2web": "jitmem.envs.mind2web.benchmark:Mind2Web",
     "dataset": "jitmem.envs.dataset.benchmark:Dataset",
 }

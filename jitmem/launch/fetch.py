@@ -32,12 +32,12 @@ def _data(config: Config) -> str:
         return len(load_benchmark(config).tasks(config.env.split or ""))
 
     env, benchmark = config.env, load_benchmark(config)
+    full = offers(benchmark, MayNeedFullData) and benchmark.needs_full_data
     if offers(benchmark, MayLackDownload) and benchmark.lacks_download and offers(benchmark, Downloads):
-        benchmark.download(env.data)
+        benchmark.download(env.data, full=full)
     try:
         tasks = count()
     except InputError:
-        full = offers(benchmark, MayNeedFullData) and benchmark.needs_full_data
         if not offers(benchmark, Downloads):
             raise
         benchmark.download(env.data, full=full)

@@ -16,6 +16,7 @@ EXTRAS = {
     "tau2": ("tau2",),
     "postgres": ("psycopg",),
     "uv": ("uv",),
+    "bigcodebench": ("pyarrow",),
     "redact": ("kingfisher_sdk", "phonenumbers", "stdnum"),
 }
 """The modules that show each to be installed."""

@@ -1,1 +1,1 @@
-"""BigCodeBench: Python programming tasks, scored by their unit tests."""
+"""BigCodeBench: write one Python function, which hidden unit tests then judge."""

@@ -16,7 +16,7 @@ from jitmem.train.recipe import grpo_config
 from tests.support.helpers import ROOT
 
 HERE = ROOT / "train"
-WHOLE = ("alfworld", "webshop", "mind2web", "mind2web-cpu")
+WHOLE = ("alfworld", "webshop", "bigcodebench", "mind2web", "mind2web-cpu")
 """These name their own benchmark, so they go on top of no other recipe."""
 LAYERS = [path for path in sorted(HERE.rglob("*.yaml")) if path.stem not in WHOLE]
 
