@@ -22,7 +22,7 @@ from pathlib import Path
 from check_bigcodebench import Case, canonical, read_tasks
 
 from jitmem.envs.bigcodebench.checking import Checker
-from jitmem.support.sandbox import Sandbox
+from jitmem.support.sandbox import Limits, Sandbox
 
 PR_SET_CHILD_SUBREAPER = 36
 OFFICIAL = """
@@ -46,7 +46,8 @@ def official(cases: list[Case], python: Path, package: Path) -> list[tuple[str, 
         file.flush()
         Path(file.name).chmod(0o644)
         environment = {"PYTHONPATH": str(package), "OMP_NUM_THREADS": "1"}
-        sandbox = Sandbox(python, readable=[package, Path(file.name)], environment=environment)
+        limits = Limits(memory_mb=30 * 1024)  # It sets this limit itself, and fails under a lower one.
+        sandbox = Sandbox(python, limits=limits, readable=[package, Path(file.name)], environment=environment)
         sandbox.probe()
         finished = sandbox.run(["-c", OFFICIAL, file.name], seconds=250 * len(cases))
     if finished.status != 0:

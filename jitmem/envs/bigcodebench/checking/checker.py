@@ -123,7 +123,8 @@ class Checker:
         if reply["missing"]:
             raise MissingPackage(
                 f"{self._python} lacks {', '.join(reply['missing'])}, which the official environment has. "
-                "Install it there, or build that environment with `jitmem data get bigcodebench`."
+                "Install it there, or build that environment with `jitmem data get bigcodebench`, "
+                "adding --full for tensorflow."
             )
         return Checked(reply["status"], tuple(reply["failed_tests"]), reply["cpu_seconds"])
 
