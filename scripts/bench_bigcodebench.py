@@ -25,22 +25,27 @@ from jitmem.envs.bigcodebench.checking import Checker
 from jitmem.support.sandbox import Limits, Sandbox
 
 PR_SET_CHILD_SUBREAPER = 36
+# What is loaded before the official checker forks. Its command loads pandas, by way of `datasets`.
+WAYS = {"called as a library": "sys", "as in its own command": "pandas"}
 OFFICIAL = """
-import json, os, sys
-import pandas  # The official command has it loaded, through `datasets`, before it forks.
+import importlib, json, resource, sys
+importlib.import_module(sys.argv[2])
 from bigcodebench.eval import untrusted_check
 
+def cpu_seconds():
+    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+
 def check(program, test):
-    before = sum(os.times()[:4])
+    before = cpu_seconds()
     status, _ = untrusted_check(program, test, "task_func", 30 * 1024, 30 * 1024, 10, 1, 20)
-    return status, sum(os.times()[:4]) - before
+    return status, cpu_seconds() - before
 
 check("", "")
 print("\\n" + json.dumps([check(*case) for case in json.load(open(sys.argv[1]))]))
 """
 
 
-def official(cases: list[Case], python: Path, package: Path) -> list[tuple[str, float]]:
+def official(cases: list[Case], python: Path, package: Path, loaded: str) -> list[tuple[str, float]]:
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump([(case.program, case.test) for case in cases], file)
         file.flush()
@@ -49,7 +54,7 @@ def official(cases: list[Case], python: Path, package: Path) -> list[tuple[str, 
         limits = Limits(memory_mb=30 * 1024)  # It sets this limit itself, and fails under a lower one.
         sandbox = Sandbox(python, limits=limits, readable=[package, Path(file.name)], environment=environment)
         sandbox.probe()
-        finished = sandbox.run(["-c", OFFICIAL, file.name], seconds=250 * len(cases))
+        finished = sandbox.run(["-c", OFFICIAL, file.name, loaded], seconds=250 * len(cases))
     if finished.status != 0:
         raise SystemExit(finished.output)
     return json.loads(finished.output.splitlines()[-1])
@@ -83,24 +88,21 @@ def main() -> None:
     before = cpu_seconds_so_far()
     our_statuses, our_seconds = zip(*asyncio.run(ours(cases, arguments.python)), strict=True)
     our_total = cpu_seconds_so_far() - before
-    their_results = official(cases, arguments.python, arguments.official.absolute())
-    their_statuses, their_seconds = zip(*their_results, strict=True)
-
-    print(
-        f"Passed, of {len(cases)}: ours {our_statuses.count('pass')}, official {their_statuses.count('pass')}"
-    )
+    print(f"Ours passed {our_statuses.count('pass')} of {len(cases)}.")
     overhead = (our_total - sum(our_seconds)) / len(cases)
-    our_median, their_median = statistics.median(our_seconds), statistics.median(their_seconds)
-    print(f"{'CPU seconds':<52}{'ours':>8}{'official':>10}{'ratio':>7}")
-    for label, mine, theirs in (
-        ("total", our_total, sum(their_seconds)),
-        ("median, with an equal share of warm-up and the rest", our_median + overhead, their_median),
-        ("median, of the check's own processes", our_median, their_median),
-    ):
-        print(f"{label:<52}{mine:>8.2f}{theirs:>10.2f}{theirs / mine:>7.1f}")
-    slowest = sorted(zip(our_seconds, their_seconds, [case.name for case in cases], strict=True))[-5:]
-    for mine, theirs, name in reversed(slowest):
-        print(f"{name:<52}{mine:>8.2f}{theirs:>10.2f}{theirs / mine:>7.1f}")
+    our_median = statistics.median(our_seconds)
+
+    for way, loaded in WAYS.items():
+        results = official(cases, arguments.python, arguments.official.absolute(), loaded)
+        statuses, seconds = zip(*results, strict=True)
+        print(f"\nThe official checker, {way}, passed {statuses.count('pass')}.")
+        print(f"{'CPU seconds':<52}{'ours':>8}{'official':>10}{'ratio':>7}")
+        for label, mine, theirs in (
+            ("total", our_total, sum(seconds)),
+            ("median, with an equal share of the warm-up", our_median + overhead, statistics.median(seconds)),
+            ("median, once warm", our_median, statistics.median(seconds)),
+        ):
+            print(f"{label:<52}{mine:>8.3f}{theirs:>10.3f}{theirs / mine:>7.1f}")
 
 
 if __name__ == "__main__":

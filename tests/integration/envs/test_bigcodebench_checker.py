@@ -126,6 +126,8 @@ def test_a_program_that_does_not_load_fails_all(checker, program):
         "return bool(socket.create_connection(server.getsockname()))",
         "import json; json.dumps = os._exit = os.getpid = None; os.closerange(0, 99); return True",
         "import threading, time; threading.Thread(target=time.sleep, args=[999]).start(); return True",
+        "import multiprocessing, time; child = multiprocessing.Process(target=time.sleep, args=[9]); "
+        "child.start(); child.terminate(); child.join(); return child.exitcode < 0",
         "import random; return random.random() == random.Random(0).random()",
     ],
 )

@@ -79,7 +79,7 @@ class ForkServer:
             raise Outage("A check did not finish: the machine is too busy, or its worker is stuck.") from None
         except (OSError, ValueError):
             call.require_wanted()
-            self._program.wait(0.5)  # Its last words may still be on their way.
+            self._program.wait(2)  # Its last words may still be on their way.
             raise Outage(f"The checker's worker broke. {self._program.tail()}".strip()) from None
         if "outage" in reply:
             raise Outage(reply["outage"])

@@ -15,8 +15,8 @@ from .processes import fork
 from .supervising import supervise
 
 _LIBRARIES = (
-    *("doctest", "multiprocessing.managers", "unittest.mock"),
-    *("numpy", "pandas", "matplotlib.pyplot", "scipy.stats", "seaborn"),
+    *("doctest", "multiprocessing.managers", "unittest.mock", "faker"),
+    *("numpy", "pandas", "matplotlib.pyplot", "pandas.plotting._matplotlib", "scipy.stats", "seaborn"),
     *("sklearn.cluster", "sklearn.decomposition", "sklearn.linear_model", "sklearn.preprocessing"),
 )
 

@@ -33,6 +33,8 @@ def _seed() -> None:
     random.seed(_SEED)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed(_SEED)
+    if "faker" in sys.modules:
+        sys.modules["faker"].Faker.seed(_SEED)
 
 
 def _run(source: str) -> dict[str, str]:

@@ -85,7 +85,7 @@ def supervise(request: dict[str, Any], connection: socket.socket) -> dict[str, A
     reply = _read(verdict)
     if reply["status"] == "timeout" and starved:
         return {"outage": "The machine ran out of memory during a check."}
-    return {**reply, "cpu_seconds": max(meter.cpu_seconds, sum(os.times()[:4]))}
+    return {**reply, "cpu_seconds": max(meter.cpu_seconds, _cpu_seconds())}
 
 
 def _be_init(request: dict[str, Any], home: str, verdict: mmap.mmap, supervisor: socket.socket) -> None:
@@ -130,6 +130,11 @@ def _read(verdict: mmap.mmap) -> dict[str, Any]:
     except (ValueError, TypeError):
         return {"status": "timeout", "failed_tests": [], "missing": []}
     return {"status": "fail" if failed_tests else "pass", "failed_tests": failed_tests, "missing": missing}
+
+
+def _cpu_seconds() -> float:
+    usages = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
 def _lower(kind: int, wanted: int) -> None:
