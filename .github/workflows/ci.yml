@@ -24,4 +24,6 @@ jobs:
         run: |
           python -m venv .venv
           .venv/bin/pip install "$(grep '^torch==' constraints.txt)" --index-url https://download.pytorch.org/whl/cpu
+      - name: Allow the user namespaces that the sandbox needs
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
