@@ -76,6 +76,12 @@ class FinishesPool(Protocol):
     async def finish_pool(self) -> None: ...
 
 
+class FinishesStream(Protocol):
+    """A method with work to do once it has learnt a run's last batch. A resume may call it again."""
+
+    async def finish_stream(self) -> None: ...
+
+
 # Methods' classes
 
 

@@ -1,14 +1,19 @@
 """ACE: one playbook for every task, grown in small additions by a reflector and a curator."""
 
 import asyncio
+import bisect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
-from jitmem.baselines.base import Baseline, Lesson, SourceEpisode, citing, is_own
+from jitmem.baselines.base import Baseline, Lesson, SourceEpisode, citing, is_own, with_latest
+from jitmem.baselines.corpus import Corpus
+from jitmem.baselines.patches import Identified
 from jitmem.baselines.writer import SAMPLE, AnyCase, Filled, Question, Shape, Text, one_line
 from jitmem.config import MemorySettings, Section
 from jitmem.support.aio import gather
@@ -72,11 +77,10 @@ class Merged(Shape):
     content: Filled
 
 
-@dataclass
-class Bullet:
+@dataclass(frozen=True)
+class Bullet(Identified):
     """One line of the playbook, with how often it was tagged helpful and harmful."""
 
-    id: str
     section: str
     content: str
     sources: list[SourceEpisode]
@@ -94,12 +98,29 @@ class Playbook:
 
     def delivered_in(self, lesson: Lesson) -> list[Bullet]:
         ids = set(lesson.experience.payload.sources)
-        return [bullet for bullet in self.bullets if bullet.id in ids]
+        return [bullet for bullet in self.bullets if bullet.id in ids] if ids else []
+
+    def count_tags(self, lesson: Lesson, reflection: Reflection) -> bool:
+        """Only a bullet that the executor was given counts. Returns whether there was any."""
+        tags = {tag.id.strip("[]"): tag.tag for tag in reflection.bullet_tags}
+        tagged = tags.keys() & lesson.experience.payload.sources
+        if not tagged:
+            return False
+        for place, bullet in enumerate(self.bullets):
+            if bullet.id in tagged and tags[bullet.id] == "helpful":
+                self.bullets[place] = replace(bullet, helpful=bullet.helpful + 1)
+            elif bullet.id in tagged and tags[bullet.id] == "harmful":
+                self.bullets[place] = replace(bullet, harmful=bullet.harmful + 1)
+        return True
+
+
+def _usefulness(bullet: Bullet) -> int:
+    return bullet.helpful - bullet.harmful
 
 
 def _most_useful_first(bullets: Sequence[Bullet]) -> list[Bullet]:
     """The order in which they are kept, where not all fit. Templates put them back in their sections."""
-    return sorted(bullets, key=lambda bullet: bullet.helpful - bullet.harmful)[::-1]
+    return sorted(bullets, key=_usefulness)[::-1]
 
 
 _BULLET = Bullet("strategies-00001", "strategies", "content", [])
@@ -131,17 +152,16 @@ class Ace(Baseline[Playbook, Options]):
 
     async def update(self, state: Playbook, lessons: Sequence[Lesson], *, pooled: bool) -> None:
         reflections = await gather(self._reflect(state, lesson) for lesson in lessons)
+        least_useful_first = sorted(state.bullets, key=_usefulness)
         for lesson, reflection in zip(lessons, reflections, strict=True):
             state.episodes += 1
             if reflection is None:
                 continue
-            tags = {tag.id.strip("[]"): tag.tag for tag in reflection.bullet_tags}
-            for bullet in state.delivered_in(lesson):
-                if tags.get(bullet.id) == "helpful":
-                    bullet.helpful += 1
-                elif tags.get(bullet.id) == "harmful":
-                    bullet.harmful += 1
-            added = await self._curate(state, lesson, reflection)
+            if state.count_tags(lesson, reflection) or self.options.dedup:
+                least_useful_first = sorted(state.bullets, key=_usefulness)
+            added = await self._curate(state, lesson, reflection, least_useful_first[::-1])
+            for bullet in added:
+                bisect.insort(least_useful_first, bullet, key=_usefulness)
             if added and self.options.dedup:
                 await self._deduplicate(state, added)
 
@@ -151,7 +171,9 @@ class Ace(Baseline[Playbook, Options]):
         question = Question("ace-reflect.j2", [lesson.memory()], bullets, facts)
         return await self.writer.ask(Reflection, question, lesson.source.record)
 
-    async def _curate(self, state: Playbook, lesson: Lesson, reflection: Reflection) -> list[Bullet]:
+    async def _curate(
+        self, state: Playbook, lesson: Lesson, reflection: Reflection, ranked: Sequence[Bullet]
+    ) -> list[Bullet]:
         facts = {
             "task": lesson.source.text,
             "reflection": reflection.model_dump(exclude={"bullet_tags", "reasoning"}),
@@ -160,7 +182,7 @@ class Ace(Baseline[Playbook, Options]):
             "episodes": state.episodes,
             "budget": self.context.payload_tokens,
         }
-        question = Question("ace-curate.j2", items=_most_useful_first(state.bullets), facts=facts)
+        question = Question("ace-curate.j2", items=ranked, facts=facts)
         delta = await self.writer.ask(Delta, question, lesson.source.record)
         operations, added = delta.operations if delta else [], []
         for addition in operations:
@@ -174,12 +196,20 @@ class Ace(Baseline[Playbook, Options]):
         state.bullets += added
         return added
 
+    @cached_property
+    def _contents(self) -> Corpus:
+        return self.similarity.new_corpus()
+
+    def _alike(self, bullets: Sequence[Bullet], added: Sequence[Bullet]) -> NDArray[np.bool_]:
+        """A row for each of the bullets, and a column for each of those that were added."""
+        rows = self._contents.rows([bullet.content for bullet in bullets])
+        cosines = np.column_stack([self._contents.cosines(bullet.content, rows) for bullet in added])
+        return cosines >= self.options.dedup_similarity
+
     async def _deduplicate(self, state: Playbook, added: Sequence[Bullet]) -> None:
         """Only the new bullets can be duplicates, since the rest were compared when they came."""
-        contents, gone = [bullet.content for bullet in state.bullets], set[str]()
-        first_new = len(contents) - len(added)
-        cosines = await asyncio.to_thread(self.similarity.cosines, contents, contents[first_new:])
-        alike = cosines >= self.options.dedup_similarity
+        first_new, gone = len(state.bullets) - len(added), set[str]()
+        alike = await asyncio.to_thread(self._alike, state.bullets, added)
         for row in np.flatnonzero(alike.any(axis=1)):
             first = state.bullets[row]
             later = [state.bullets[index] for index in first_new + np.flatnonzero(alike[row]) if index > row]
@@ -188,13 +218,15 @@ class Ace(Baseline[Playbook, Options]):
                 continue
             question = Question("ace-merge.j2", items=[first, *duplicates])
             if merged := await self.writer.ask(Merged, question, first.id, duplicates[0].id):
-                first.content = one_line(merged.content)
-                for duplicate in duplicates:
-                    first.helpful += duplicate.helpful
-                    first.harmful += duplicate.harmful
-                    first.sources = list(dict.fromkeys([*first.sources, *duplicate.sources]))
-                    gone.add(duplicate.id)
-        state.bullets = [bullet for bullet in state.bullets if bullet.id not in gone]
+                state.bullets[row] = replace(
+                    first,
+                    content=one_line(merged.content),
+                    sources=with_latest(first.sources, duplicates[0].sources[0]),
+                    helpful=first.helpful + sum(duplicate.helpful for duplicate in duplicates),
+                    harmful=first.harmful + sum(duplicate.harmful for duplicate in duplicates),
+                )
+                gone.update(duplicate.id for duplicate in duplicates)
+        state.bullets[first_new:] = [bullet for bullet in state.bullets[first_new:] if bullet.id not in gone]
 
     async def deliver(self, state: Playbook, task: Task) -> Payload:
         bullets = _most_useful_first([bullet for bullet in state.bullets if not is_own(bullet.sources, task)])

@@ -3,13 +3,18 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field, PositiveInt
 
 from jitmem.baselines.base import Baseline, Lesson, SourceEpisode, citing, is_own
-from jitmem.baselines.similarity import components
+from jitmem.baselines.clustering import ThresholdClusters
+from jitmem.baselines.corpus import Corpus
+from jitmem.baselines.patches import Identified
+from jitmem.baselines.similarity import highest
 from jitmem.baselines.writer import SAMPLE, AnyCase, Filled, Question, Shape, Text, one_line
 from jitmem.config import Section
 from jitmem.memory.truncation import shortened
@@ -80,11 +85,10 @@ class Consolidated(Shape):
     guidelines: list[Claim]
 
 
-@dataclass
-class Guideline:
+@dataclass(frozen=True)
+class Guideline(Identified):
     """Advice, with its sources. `support` counts the extracted guidelines that were merged into it."""
 
-    id: str
     advice: Advice
     task_description: str
     evidence: Evidence
@@ -181,10 +185,18 @@ class Altk(Baseline[Guidelines, Options]):
             for number, (advice, description) in enumerate(found)
         ]
 
+    @cached_property
+    def _task_clusters(self) -> ThresholdClusters:
+        return ThresholdClusters(self.similarity.new_corpus(), self.options.cluster_similarity)
+
+    @cached_property
+    def _advice(self) -> Corpus:
+        return self.similarity.new_corpus()
+
     def _clusters(self, guidelines: Sequence[Guideline]) -> list[list[Guideline]]:
         texts = list(dict.fromkeys(guideline.task_description for guideline in guidelines))
-        groups = components(self.similarity.cosines(texts, texts) >= self.options.cluster_similarity)
-        cluster_of = {texts[index]: place for place, group in enumerate(groups) for index in group}
+        groups = self._task_clusters.of(texts)
+        cluster_of = {text: place for place, group in enumerate(groups) for text in group}
         clusters: list[list[Guideline]] = [[] for _ in groups]
         for guideline in guidelines:
             clusters[cluster_of[guideline.task_description]].append(guideline)
@@ -192,21 +204,22 @@ class Altk(Baseline[Guidelines, Options]):
 
     def _in_calls(self, cluster: Sequence[Guideline]) -> list[list[Guideline]]:
         """A cluster too large for one call is split so that similar advice stays together."""
-        left, calls = list(cluster), []
-        while len(left) > _IN_ONE_CALL:
-            new = next((guideline for guideline in left if not guideline.consolidated), None)
-            if new is None:
-                break
-            cosines = self.similarity.cosines([new.advice.content], _contents(left))[0]
-            nearest = sorted(range(len(left)), key=lambda index: (left[index] is not new, -cosines[index]))
-            calls.append([left[index] for index in sorted(nearest[:_IN_ONE_CALL])])
-            left = [left[index] for index in sorted(nearest[_IN_ONE_CALL:])]
-        return [*calls, left]
+        if len(cluster) <= _IN_ONE_CALL:
+            return [list(cluster)]
+        rows = self._advice.rows(_contents(cluster))
+        is_new = np.array([not guideline.consolidated for guideline in cluster])
+        left, calls = np.arange(len(cluster)), []
+        while len(left) > _IN_ONE_CALL and is_new[left].any():
+            first_new = is_new[left].argmax()
+            cosines = self._advice.cosines(cluster[left[first_new]].advice.content, rows[left])
+            cosines[first_new] = np.inf
+            nearest = np.sort(highest(cosines, _IN_ONE_CALL))
+            calls.append(left[nearest])
+            left = np.delete(left, nearest)
+        return [[cluster[place] for place in places.tolist()] for places in (*calls, left)]
 
     async def _consolidate(self, state: Guidelines) -> None:
         async def consolidate(inputs: list[Guideline], description: str) -> list[Guideline]:
-            if len(inputs) < 2 or all(guideline.consolidated for guideline in inputs):
-                return inputs
             aim = _LOSSY_AIM if self.options.consolidation == "lossy" else None
             question = Question("altk-consolidate.j2", items=inputs, facts={"aim": aim})
             for attempt in range(_TRIES):
@@ -223,8 +236,12 @@ class Altk(Baseline[Guidelines, Options]):
                 for inputs in self._in_calls(cluster)
             ]
 
-        results = await gather(consolidate(*call) for call in await asyncio.to_thread(calls))
-        state.all = [guideline for result in results for guideline in result]
+        groups = await asyncio.to_thread(calls)
+        due = [place for place, (inputs, _) in enumerate(groups) if _has_news(inputs)]
+        results = dict(zip(due, await gather(consolidate(*groups[place]) for place in due), strict=True))
+        state.all = [
+            guideline for place, (inputs, _) in enumerate(groups) for guideline in results.get(place, inputs)
+        ]
 
     async def deliver(self, state: Guidelines, task: Task) -> Payload:
         return await asyncio.to_thread(self._select, state, task)
@@ -251,22 +268,31 @@ class Altk(Baseline[Guidelines, Options]):
 
     def _pick(self, rest: Sequence[Guideline], core: Sequence[Guideline], task: Task) -> list[Guideline]:
         """The k nearest that repeat neither the core nor each other."""
-
-        def resembles(one: Guideline, others: Sequence[Guideline], threshold: float) -> bool:
-            return bool((self.similarity.cosines([one.advice.content], _contents(others)) >= threshold).any())
-
         picked: list[Guideline] = []
+        core_rows = self._advice.rows(_contents(core))
+
+        def repeats(content: str) -> bool:
+            if (self._advice.cosines(content, core_rows) >= _LIKE_THE_CORE).any():
+                return True
+            picked_rows = self._advice.rows(_contents(picked))
+            return bool((self._advice.cosines(content, picked_rows) >= _LIKE_A_PICK).any())
+
         descriptions = [guideline.task_description for guideline in rest]
         for guideline in self.similarity.closest_first(task.description or "", rest, descriptions):
             if len(picked) == self.settings.k:
                 break
-            if not (resembles(guideline, core, _LIKE_THE_CORE) or resembles(guideline, picked, _LIKE_A_PICK)):
+            if not repeats(guideline.advice.content):
                 picked.append(guideline)
         return picked
 
     def describe(self, state: Guidelines) -> Mapping[str, str]:
         entries = map(_as_markdown, _best_supported_first(state.all))
         return {"memory.md": "\n\n".join(["# ALTK-Evolve", *entries]) + "\n"}
+
+
+def _has_news(inputs: Sequence[Guideline]) -> bool:
+    """Whether a call could merge something that no earlier one was shown."""
+    return len(inputs) >= 2 and not all(guideline.consolidated for guideline in inputs)
 
 
 def _contents(guidelines: Sequence[Guideline]) -> list[str]:

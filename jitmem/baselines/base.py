@@ -1,34 +1,29 @@
 """What the rival methods share: a state that changes a batch at a time, and the episodes behind it."""
 
 import asyncio
-import json
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
-
+from jitmem.baselines.listing import Listing
+from jitmem.baselines.patches import working_copy
 from jitmem.baselines.similarity import Similarity
+from jitmem.baselines.state_files import Learnt, StateFiles
 from jitmem.baselines.writer import Writer
 from jitmem.config import MemorySettings, Section, build
 from jitmem.config.marks import OnlyForJitMem, marked
 from jitmem.errors import InputError
 from jitmem.memory.bank import Bank, Record
 from jitmem.memory.methods import MethodContext
-from jitmem.memory.truncation import most_that_fit
 from jitmem.models.tokens import TokenLimit
 from jitmem.prompts import Recollection
-from jitmem.support.files import read_versioned, write_text
 from jitmem.types import Command, Experience, Message, Payload, Role, Task
 
 State = TypeVar("State")
 Options = TypeVar("Options", bound=Section)
 T = TypeVar("T")
-
-FORMAT = 1
-_MAX_STATE_BYTES = 2**31
 
 
 @dataclass(frozen=True)
@@ -62,12 +57,17 @@ def is_own(sources: Sequence[SourceEpisode], task: Task) -> bool:
     return all(source.task == task.key for source in sources)
 
 
+def with_latest(sources: list[SourceEpisode], latest: SourceEpisode) -> list[SourceEpisode]:
+    """Sources are in the order of learning, so only the last can be the episode at hand."""
+    return sources if sources[-1:] == [latest] else [*sources, latest]
+
+
 def _as_items(entries: Sequence[Any]) -> Mapping[str, Any]:
     return {"items": entries}
 
 
 class Baseline(ABC, Generic[State, Options]):
-    """A rival method. Its memory is state.json, which memory.md shows to people. bank.db has its episodes."""
+    """A rival method. Its memory is a state, which memory.md shows to people. bank.db has its episodes."""
 
     state_type: type[State]
     options_type: type[Options]
@@ -93,8 +93,8 @@ class Baseline(ABC, Generic[State, Options]):
             context.prompts.use(name, {"memories": [], "items": [], **sample})
         self.writer = Writer(context.models["writer"], context.prompts, settings.budget, context.seed)
         self.similarity = Similarity(context)
-        self._path, self._adapter = context.folder / "state.json", TypeAdapter(self.state_type)
-        self._saved: tuple[list[str], State] | None = None
+        self._files = StateFiles(context.folder, self.state_type, self.describe)
+        self._using_files = threading.Lock()
         self._bank: Bank | None = None
         self._opening = threading.Lock()
 
@@ -124,29 +124,30 @@ class Baseline(ABC, Generic[State, Options]):
 
     @abstractmethod
     async def update(self, state: State, lessons: Sequence[Lesson], *, pooled: bool) -> None:
-        """Learn by changing `state`, which is a copy. A pool ends with a call that has no lessons."""
+        """Learn by changing `state`. A pool ends with a call that has no lessons.
+
+        It is a copy, but its entries are shared: replace one, and never change it or a list in it.
+        """
 
     @abstractmethod
     def describe(self, state: State) -> Mapping[str, str]:
         """Markdown files for people, by their path in the method's folder."""
 
-    def _load(self) -> tuple[list[str], State]:
-        """The ids of the batches learnt so far, and the state after them."""
-        with self._opening:
-            if self._saved is None:
-                self._saved = self._read() if self._path.exists() else ([], self.state_type())
-            return self._saved
+    def _load(self) -> Learnt[State]:
+        with self._using_files:
+            return self._files.load()
 
-    def _read(self) -> tuple[list[str], State]:
-        stored = read_versioned(self._path, FORMAT, _MAX_STATE_BYTES)
-        try:
-            return list(stored["batches"]), self._adapter.validate_python(stored["state"])
-        except (KeyError, TypeError, ValidationError):
-            raise InputError(f"{self._path} is damaged, or is another method's. Restore it.") from None
+    def _save(self, batch_id: str, state: State) -> None:
+        with self._using_files:
+            self._files.add(batch_id, state)
+
+    def _fold_changes(self) -> None:
+        with self._using_files:
+            self._files.fold_changes()
 
     @property
     def state(self) -> State:
-        return self._load()[1]
+        return self._load().state
 
     @property
     def bank(self) -> Bank:
@@ -161,17 +162,17 @@ class Baseline(ABC, Generic[State, Options]):
         return Recollection.of(record.trajectory, reasoning=reasoning)
 
     async def recall(self, task: Task) -> Payload:
-        return await self.deliver((await asyncio.to_thread(self._load))[1], task)
+        return await self.deliver((await asyncio.to_thread(self._load)).state, task)
 
     async def learn(self, batch_id: str, experiences: Sequence[Experience]) -> None:
-        batches, state = await asyncio.to_thread(self._load)
-        if batch_id in batches:
+        learnt = await asyncio.to_thread(self._load)
+        if batch_id in learnt.batches:
             return
         # Nothing reads these before the state names them, so a batch that fails leaves no trace in recall.
         lessons = await asyncio.to_thread(self._store, batch_id, experiences)
-        state = await asyncio.to_thread(self._copy, state)
+        state = working_copy(learnt.state)
         await self.update(state, lessons, pooled=batch_id.startswith("init-"))
-        await asyncio.to_thread(self._save, [*batches, batch_id], state)
+        await asyncio.to_thread(self._save, batch_id, state)
 
     def _store(self, batch_id: str, experiences: Sequence[Experience]) -> list[Lesson]:
         records = [Record(played.trajectory, played.verdict, played.provenance) for played in experiences]
@@ -183,25 +184,10 @@ class Baseline(ABC, Generic[State, Options]):
 
     async def finish_pool(self) -> None:
         await self.learn("init-end", [])
+        await asyncio.to_thread(self._fold_changes)
 
-    def _copy(self, state: State) -> State:
-        return self._adapter.validate_json(self._adapter.dump_json(state))
-
-    def _save(self, batches: list[str], state: State) -> None:
-        folder, pages = self.context.folder, self.describe(state)
-        for path in folder.rglob("*.md"):
-            if path.relative_to(folder).as_posix() not in pages:
-                path.unlink()
-        for name, text in pages.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text, encoding="utf-8")
-        stored = {
-            "format": FORMAT,
-            "batches": batches,
-            "state": self._adapter.dump_python(state, mode="json"),
-        }
-        write_text(self._path, json.dumps(stored) + "\n")
-        self._saved = batches, state
+    async def finish_stream(self) -> None:
+        await asyncio.to_thread(self._fold_changes)
 
     def brief(
         self,
@@ -211,21 +197,23 @@ class Baseline(ABC, Generic[State, Options]):
     ) -> tuple[Payload, Sequence[T]]:
         """A briefing of as many entries as fit, counted from the first, and the entries that it shows."""
 
-        def messages(count: int) -> Sequence[Message]:
+        def messages(count: int) -> tuple[Message, ...]:
             given = {"memories": [], "items": [], **variables(entries[:count])}
             return self.context.prompts.messages(template, **given) if count else ()
 
-        limit = TokenLimit(self.context.payload_tokens)
-        kept = most_that_fit(len(entries), lambda count: limit.fits(messages(count))) or 0
+        listing = Listing(len(entries), messages, TokenLimit(self.context.payload_tokens))
+        kept = listing.most_that_fit() or 0
         cuts = (f"kept {kept} of {len(entries)} entries",) if kept < len(entries) else ()
-        text = "\n\n".join(message.content for message in messages(kept))
+        text = "\n\n".join(message.content for message in listing.messages(kept))
         return Payload(text, cuts=cuts), entries[:kept]
 
     def close(self) -> None:
         with self._opening:
             if self._bank is not None:
                 self._bank.close()
-            self._bank = self._saved = None
+            self._bank = None
+        with self._using_files:
+            self._files.close()
 
 
 def citing(briefing: Payload, sources: Sequence[tuple[str, SourceEpisode]]) -> Payload:

@@ -2,17 +2,19 @@
 
 import asyncio
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 from operator import itemgetter
 from typing import Any, ClassVar
 
-import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from jitmem.baselines.base import Baseline, Lesson, SourceEpisode, citing, is_own
+from jitmem.baselines.clustering import NearestClusters
 from jitmem.baselines.gmemory_insights import CROWDED, Insight, Insights, Operations
-from jitmem.baselines.similarity import components
+from jitmem.baselines.similarity import Ranking, highest
 from jitmem.baselines.writer import SAMPLE, Filled, Question, Shape
 from jitmem.config import Section
 from jitmem.prompts import Recollection
@@ -59,7 +61,7 @@ class Rating(Shape):
     rating: int = Field(ge=1, le=10)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Case:
     """G-Memory's bottom tier: an episode, as the writer summed it up."""
 
@@ -116,35 +118,37 @@ class GMemory(Baseline[Tiers, Options]):
 
     async def _case(self, lesson: Lesson) -> Case:
         memories, key = [self._condensed(lesson.memory())], lesson.source.record
-        case = Case(lesson.source, lesson.success, key_steps=[], cause="")
-        if steps := await self.writer.ask(KeySteps, Question("gmemory-steps.j2", memories), key):
-            case.key_steps = steps.key_steps
+        steps = await self.writer.ask(KeySteps, Question("gmemory-steps.j2", memories), key)
+        failure = None
         if not lesson.success:
-            reply = await self.writer.ask(Cause, Question("gmemory-cause.j2", memories), key)
-            case.cause = reply.cause if reply else ""
-        return case
+            failure = await self.writer.ask(Cause, Question("gmemory-cause.j2", memories), key)
+        key_steps, cause = steps.key_steps if steps else [], failure.cause if failure else ""
+        return Case(lesson.source, lesson.success, key_steps, cause)
 
     def _link(self, state: Tiers, task: str) -> None:
         if task not in state.graph:
             known = list(state.graph)
-            cosines = self.similarity.cosines([task], known)[0]
-            nearest = np.argsort(-cosines, kind="stable")[:_NEAREST_TO_LINK]
+            cosines = self.similarity.cosines(task, known)
+            nearest = highest(cosines, _NEAREST_TO_LINK)
             state.graph[task] = [
                 known[index] for index in nearest if cosines[index] >= self.options.link_similarity
             ]
             for neighbour in state.graph[task]:
-                state.graph[neighbour].append(task)
+                state.graph[neighbour] = [*state.graph[neighbour], task]
 
-    def _ranked(self, state: Tiers, text: str) -> list[Case]:
+    def _ranked(self, state: Tiers, text: str) -> Ranking[Case]:
         return self.similarity.closest_first(text, state.cases, _tasks_of(state.cases))
+
+    def _nearest_to(self, state: Tiers, drawn: Case) -> list[Case]:
+        ranked = self._ranked(state, drawn.source.text)
+        wins = ranked.first(3, lambda case: case.success and case is not drawn)
+        return wins + ranked.first(1, lambda case: not case.success and case is not drawn)
 
     async def _draw_insights(self, state: Tiers, number: int) -> None:
         """Take a random case and its nearest. Show each win beside a loss, and then all the wins together."""
         key = (len(state.cases), number)
         drawn = state.cases[derive_seed(self.context.seed, "insights", *key) % len(state.cases)]
-        ranked = await asyncio.to_thread(self._ranked, state, drawn.source.text)
-        others = [case for case in ranked if case is not drawn]
-        group = [*_first(others, 3, won=True), *_first(others, 1, won=False), drawn]
+        group = [*await asyncio.to_thread(self._nearest_to, state, drawn), drawn]
         wins, losses = _first(group, 5, won=True), _first(group, 5, won=False)
         tasks = list(dict.fromkeys(_tasks_of(group)))
 
@@ -168,12 +172,9 @@ class GMemory(Baseline[Tiers, Options]):
             return replace(self._condensed(self.remembered(case.source)), success=case.success)
         return Recollection(case.source.text, lessons=tuple(case.key_steps), success=case.success)
 
-    def _clusters(self, tasks: Sequence[str]) -> list[list[str]]:
-        """FINCH's first partition: each task joins its nearest."""
-        cosines = self.similarity.cosines(tasks, tasks) - 4 * np.eye(len(tasks))
-        linked = np.zeros(cosines.shape, dtype=bool)
-        linked[np.arange(len(tasks)), cosines.argmax(1)] = True
-        return [[tasks[index] for index in part] for part in components(linked)]
+    @cached_property
+    def _task_clusters(self) -> NearestClusters:
+        return NearestClusters(self.similarity.new_corpus())
 
     async def _merge(self, state: Tiers) -> None:
         async def condense(number: int, chunk: Sequence[Insight]) -> list[str] | None:
@@ -185,8 +186,8 @@ class GMemory(Baseline[Tiers, Options]):
             return reply.rules[:most] if reply else None
 
         chunks = []
-        for cluster in await asyncio.to_thread(self._clusters, list(state.graph)):
-            insights = state.insights.covering(cluster, 1)
+        clusters = await asyncio.to_thread(self._task_clusters.of, list(state.graph))
+        for cluster, insights in zip(clusters, state.insights.of_each(clusters), strict=True):
             for start in range(0, len(insights), _RULES_IN_A_MERGE):
                 chunks.append((cluster, insights[start : start + _RULES_IN_A_MERGE]))
         replies = await gather(condense(number, chunk) for number, (_, chunk) in enumerate(chunks))
@@ -198,15 +199,20 @@ class GMemory(Baseline[Tiers, Options]):
 
     def _candidates(self, state: Tiers, task: Task) -> tuple[list[Case], list[Insight]]:
         k, query = self.settings.k, task.description or ""
-        ranked = [case for case in self._ranked(state, query) if not is_own([case.source], task)]
-        near = set(_tasks_of(ranked[: max(k, 1)]))
+        ranked = self._ranked(state, query)
+
+        def others() -> Iterator[Case]:
+            return (case for case in ranked if not is_own([case.source], task))
+
+        near = set(_tasks_of(islice(others(), max(k, 1))))
         for _ in range(self.options.hops):
             near |= {neighbour for text in near for neighbour in state.graph[text]}
-        wins = _first([case for case in ranked if case.source.text in near], 2 * k, won=True)
+        near_cases = (case for case in ranked if case.source.text in near and not is_own([case.source], task))
+        wins = _first(near_cases, 2 * k, won=True)
         if len(wins) < k:
-            wins = _first(ranked, 2 * k, won=True)
-        related = _tasks_of([*_first(ranked, 4, won=True), *_first(ranked, 2, won=False)])
-        insights = state.insights.covering([*related, query], 1) if ranked else []
+            wins = _first(others(), 2 * k, won=True)
+        related = _tasks_of([*_first(others(), 4, won=True), *_first(others(), 2, won=False)])
+        insights = state.insights.covering([*related, query], 1) if near else []
         return wins, insights[: self.options.insights]
 
     async def _rating(self, case: Case, task: Task) -> int:
@@ -253,9 +259,9 @@ class GMemory(Baseline[Tiers, Options]):
         return {"memory.md": "\n".join(lines) + "\n"}
 
 
-def _first(cases: Sequence[Case], count: int, *, won: bool) -> list[Case]:
-    return [case for case in cases if case.success == won][:count]
+def _first(cases: Iterable[Case], count: int, *, won: bool) -> list[Case]:
+    return list(islice((case for case in cases if case.success == won), count))
 
 
-def _tasks_of(cases: Sequence[Case]) -> list[str]:
+def _tasks_of(cases: Iterable[Case]) -> list[str]:
     return [case.source.text for case in cases]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, ClassVar, Literal
 
@@ -39,7 +39,7 @@ class Repair(Shape):
     script: Filled
 
 
-@dataclass
+@dataclass(frozen=True)
 class Procedure:
     """A task's script, and how the episodes went in which it was the nearest."""
 
@@ -73,22 +73,23 @@ class MemP(Baseline[Procedures, Options]):
     }
 
     async def update(self, state: Procedures, lessons: Sequence[Lesson], *, pooled: bool) -> None:
-        failures = []
-        for lesson in lessons:
-            delivered = lesson.experience.payload.sources
-            if delivered and (nearest := state.by_id.get(delivered[0])):
-                nearest.hits += 1
-                if lesson.success:
-                    nearest.successes += 1
-                else:
-                    failures.append((nearest, lesson))
-        state.by_id = {
-            key: procedure for key, procedure in state.by_id.items() if not procedure.keeps_failing
-        }
+        hit = [
+            (key, lesson)
+            for lesson in lessons
+            for key in lesson.experience.payload.sources[:1]
+            if key in state.by_id
+        ]
+        for key, lesson in hit:
+            nearest = state.by_id[key]
+            state.by_id[key] = replace(
+                nearest, hits=nearest.hits + 1, successes=nearest.successes + lesson.success
+            )
+        for key in {key for key, _ in hit if state.by_id[key].keeps_failing}:
+            del state.by_id[key]
         if self.options.policy == "reflect" and self.options.form != "trajectory":
-            for procedure, lesson in failures:
-                if not procedure.keeps_failing:
-                    await self._repair(procedure, lesson)
+            for key, lesson in hit:
+                if key in state.by_id and not lesson.success:
+                    state.by_id[key] = await self._repaired(state.by_id[key], lesson)
         built = await gather(map(self._build, self._of_new_tasks(state, lessons)))
         state.by_id |= {procedure.source.record: procedure for procedure in built if procedure}
 
@@ -107,10 +108,10 @@ class MemP(Baseline[Procedures, Options]):
         reply = await self.writer.ask(Script, question, lesson.source.record)
         return Procedure(lesson.source, reply.script) if reply else None
 
-    async def _repair(self, procedure: Procedure, lesson: Lesson) -> None:
+    async def _repaired(self, procedure: Procedure, lesson: Lesson) -> Procedure:
         question = Question("memp-repair.j2", [lesson.memory()], facts={"script": procedure.script})
-        if reply := await self.writer.ask(Repair, question, lesson.source.record):
-            procedure.script, procedure.repairs = reply.script, procedure.repairs + 1
+        reply = await self.writer.ask(Repair, question, lesson.source.record)
+        return replace(procedure, script=reply.script, repairs=procedure.repairs + 1) if reply else procedure
 
     async def deliver(self, state: Procedures, task: Task) -> Payload:
         return await asyncio.to_thread(self._select, state, task)
@@ -118,10 +119,10 @@ class MemP(Baseline[Procedures, Options]):
     def _nearest(self, state: Procedures, task: Task) -> list[Procedure]:
         query, stored = task.description or "", list(state.by_id.values())
         ranked = self.similarity.closest_first(query, stored, [procedure.source.text for procedure in stored])
-        found = [procedure for procedure in ranked if not is_own([procedure.source], task)][: self.settings.k]
+        found = ranked.first(self.settings.k, lambda procedure: not is_own([procedure.source], task))
         if not self.similarity.is_dense:
             return found
-        cosines = self.similarity.cosines([query], [procedure.source.text for procedure in found])[0]
+        cosines = self.similarity.cosines(query, [procedure.source.text for procedure in found])
         return list(compress(found, cosines >= self.options.min_similarity))
 
     def _select(self, state: Procedures, task: Task) -> Payload:

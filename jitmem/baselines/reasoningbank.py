@@ -28,7 +28,7 @@ class Items(Shape):
     items: list[Item]
 
 
-@dataclass
+@dataclass(frozen=True)
 class TaskItems:
     """The lessons of one episode, which are recalled together."""
 
@@ -79,8 +79,8 @@ class ReasoningBank(Baseline[Entries, Section]):
     def _select(self, state: Entries, task: Task) -> Payload:
         texts = [entry.source.text for entry in state.entries]
         ranked = self.similarity.closest_first(task.description or "", state.entries, texts)
-        others = [entry for entry in ranked if not is_own([entry.source], task)]
-        briefing, kept = self.brief("reasoningbank-deliver.j2", others[: self.settings.k], _all_items)
+        others = ranked.first(self.settings.k, lambda entry: not is_own([entry.source], task))
+        briefing, kept = self.brief("reasoningbank-deliver.j2", others, _all_items)
         return citing(briefing, [(entry.source.record, entry.source) for entry in kept])
 
     def describe(self, state: Entries) -> Mapping[str, str]:

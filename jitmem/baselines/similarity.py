@@ -1,52 +1,53 @@
 """Ranking texts and measuring how alike they are: by embeddings, or with no model by their words."""
 
-import math
-from collections import Counter
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from jitmem.baselines.corpus import Corpus, DenseCorpus, Rows, Vector, WordCorpus
 from jitmem.config.settings import RERANKERS
 from jitmem.errors import InputError
 from jitmem.memory.methods import MethodContext
-from jitmem.memory.retrievers import BM25, FunctionRetriever, embed, require_dense, top_k
-from jitmem.memory.terms import terms
+from jitmem.memory.retrievers import FunctionRetriever, require_dense
 from jitmem.support.hashing import derive_seed
 
-Matrix = NDArray[np.float64]
 T = TypeVar("T")
 
-
-@lru_cache(maxsize=2**16)
-def _unit_words(text: str) -> dict[str, float]:
-    counts = Counter(terms(text))
-    length = math.hypot(*counts.values())
-    return {word: count / length for word, count in counts.items()}
+_SORTED_AT_FIRST, _SPARE_TEXTS = 32, 1024
 
 
-def _word_cosines(left: Sequence[str], right: Sequence[str]) -> Matrix:
-    words = dict.fromkeys(word for text in min(left, right, key=len) for word in _unit_words(text))
-    column = {word: index for index, word in enumerate(words)}
-
-    def vectors(texts: Sequence[str]) -> Matrix:
-        result = np.zeros((len(texts), len(column)))
-        for row, text in enumerate(texts):
-            for word, weight in _unit_words(text).items():
-                if word in column:
-                    result[row, column[word]] = weight
-        return result
-
-    return vectors(left) @ vectors(right).T
+def _contenders(scores: Vector, count: int) -> Rows:
+    """The places of the highest so many scores, and of all that tie with them."""
+    if count >= len(scores):
+        return np.arange(len(scores))
+    return np.flatnonzero(scores >= np.partition(scores, -count)[-count])
 
 
-@lru_cache(maxsize=16)
-def _index(texts: tuple[str, ...]) -> BM25:
-    index = BM25()
-    index.add(texts)
-    return index
+def highest(scores: Vector, count: int) -> Rows:
+    """The places of the highest so many scores, highest first. Among equals, the earlier comes first."""
+    best = _contenders(scores, count)
+    return best[np.argsort(-scores[best], kind="stable")[:count]]
+
+
+class Ranking(Generic[T]):
+    """Entries, highest score first, with ties drawn by lot. They are sorted only as far as they are read."""
+
+    def __init__(self, entries: Sequence[T], scores: Vector, seed: int) -> None:
+        self._entries, self._scores = entries, scores
+        self._lots = np.random.PCG64(seed).random_raw(len(scores))
+
+    def __iter__(self) -> Iterator[T]:
+        scores, given = self._scores, 0
+        while given < len(scores):
+            best = _contenders(scores, max(8 * given, _SORTED_AT_FIRST))
+            for place in best[np.lexsort((self._lots[best], -scores[best]))[given:]]:
+                yield self._entries[place]
+            given = len(best)
+
+    def first(self, count: int, wanted: Callable[[T], bool]) -> list[T]:
+        return list(islice(filter(wanted, self), count))
 
 
 class Similarity:
@@ -67,41 +68,30 @@ class Similarity:
         self.is_dense = context.settings.retriever == "dense"
         if self.is_dense:
             require_dense(context.settings.embedder)
+        self._ranked = self.new_corpus()
 
-    def cosines(self, left: Sequence[str], right: Sequence[str]) -> Matrix:
-        """Rounded, so that no threshold or tie depends on a last bit."""
-        if not (self.is_dense and left and right):
-            return _word_cosines(left, right).round(6)
-        name = self._settings.embedder
-        rows = np.array([embed(name, text) for text in left], dtype=float)
-        columns = np.array([embed(name, text) for text in right], dtype=float)
-        cosines: Matrix = (rows @ columns.T).round(6)
-        return cosines
+    def new_corpus(self) -> Corpus:
+        return DenseCorpus(self._settings.embedder) if self.is_dense else WordCorpus()
 
-    def closest_first(self, query: str, entries: Sequence[T], texts: Sequence[str]) -> list[T]:
+    def cosines(self, query: str, texts: Sequence[str]) -> Vector:
+        """For texts that are ranked too. Others are better kept in a corpus of their own."""
+        corpus = self._ranked
+        return corpus.cosines(query, corpus.rows(texts))
+
+    def closest_first(self, query: str, entries: Sequence[T], texts: Sequence[str]) -> Ranking[T]:
         """The entries, ordered by how close their texts are. Ties are drawn from the seed and the query."""
-        scores: Matrix = np.zeros(len(texts))
+        return Ranking(entries, self._scores(query, texts), derive_seed(self._seed, query))
+
+    def _scores(self, query: str, texts: Sequence[str]) -> Vector:
         if texts and self._scorer:
             passed = FunctionRetriever(self._scorer)
             passed.add(texts)
-            scores = passed.scores(query)
-        elif self.is_dense:
-            scores = self.cosines([query], texts)[0]
-        elif self._settings.retriever == "bm25":
-            scores = _index(tuple(texts)).scores(query).round(9)
-        return [entries[index] for index in top_k(scores, len(texts), derive_seed(self._seed, query))]
-
-
-def components(linked: NDArray[np.bool_]) -> list[list[int]]:
-    """The connected components of a graph, given as a matrix. A link in either direction counts."""
-    linked, unseen, found = linked | linked.T, np.ones(len(linked), dtype=bool), []
-    for start in range(len(linked)):
-        if not unseen[start]:
-            continue
-        component, unseen[start] = [start], False
-        for node in component:  # It grows as nodes are reached.
-            reached = np.flatnonzero(linked[node] & unseen)
-            unseen[reached] = False
-            component.extend(reached.tolist())
-        found.append(sorted(component))
-    return found
+            return passed.scores(query)
+        if len(self._ranked) > 2 * len(texts) + _SPARE_TEXTS:  # Most of its texts have been deleted.
+            self._ranked = self.new_corpus()
+        corpus = self._ranked
+        if self.is_dense:
+            return corpus.cosines(query, corpus.rows(texts))
+        if self._settings.retriever == "bm25" and isinstance(corpus, WordCorpus):
+            return corpus.bm25(query, corpus.rows(texts)).round(9)
+        return np.zeros(len(texts))

@@ -4,12 +4,15 @@ import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from typing import Annotated, Any, ClassVar
 
 import yaml
 from pydantic import Field, NonNegativeFloat
 
-from jitmem.baselines.base import Baseline, Lesson, SourceEpisode, citing, is_own
+from jitmem.baselines.base import Baseline, Lesson, SourceEpisode, citing, is_own, with_latest
+from jitmem.baselines.similarity import Ranking
 from jitmem.baselines.writer import SAMPLE, AnyCase, Question, Shape, Text, one_line
 from jitmem.config import Section, merge
 from jitmem.support.hashing import digest
@@ -43,7 +46,7 @@ class Calls(Shape):
     calls: list[Call]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Skill:
     """A named piece of advice, with the Markdown that models and people read."""
 
@@ -57,7 +60,12 @@ class Skill:
         if not self.markdown:
             header = {"name": self.name, "description": self.description}
             front = yaml.safe_dump(header, sort_keys=False, allow_unicode=True, width=2**20)
-            self.markdown = f"---\n{front}---\n{self.body}"
+            object.__setattr__(self, "markdown", f"---\n{front}---\n{self.body}")
+
+    @cached_property
+    def text(self) -> str:
+        """What a task is matched with."""
+        return f"{self.name} {self.description} {self.body}"
 
 
 @dataclass
@@ -78,7 +86,7 @@ class Repository:
             if new_name != name and not self._is_free(new_name):
                 return False
             del self.skills[name]
-            sources = list(dict.fromkeys([*old.sources, source]))
+            sources = with_latest(old.sources, source)
             self.skills[new_name] = Skill(
                 new_name, description or old.description, call.body or old.body, sources
             )
@@ -119,13 +127,12 @@ class SkillOS(Baseline[Repository, Options]):
         }
         return merge(super().defaults(command), training if command == "train" else {})
 
-    def _nearest(self, state: Repository, text: str) -> list[Skill]:
+    def _nearest(self, state: Repository, text: str) -> Ranking[Skill]:
         skills = list(state.skills.values())
-        texts = [f"{skill.name} {skill.description} {skill.body}" for skill in skills]
-        return self.similarity.closest_first(text, skills, texts)
+        return self.similarity.closest_first(text, skills, [skill.text for skill in skills])
 
     def question(self, state: Repository, lesson: Lesson) -> Question:
-        skills = self._nearest(state, lesson.source.text)[: self.settings.k]
+        skills = list(islice(self._nearest(state, lesson.source.text), self.settings.k))
         return Question(
             "skillos-curate.j2", [lesson.memory()], skills, {"reason": lesson.experience.verdict.reason}
         )
@@ -143,8 +150,8 @@ class SkillOS(Baseline[Repository, Options]):
 
     def _select(self, state: Repository, task: Task) -> Payload:
         nearest = self._nearest(state, task.description or "")
-        skills = [skill for skill in nearest if not is_own(skill.sources, task)]
-        briefing, kept = self.brief("skillos-deliver.j2", skills[: self.settings.k])
+        skills = nearest.first(self.settings.k, lambda skill: not is_own(skill.sources, task))
+        briefing, kept = self.brief("skillos-deliver.j2", skills)
         return citing(briefing, [(skill.name, skill.sources[0]) for skill in kept])
 
     def describe(self, state: Repository) -> Mapping[str, str]:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
+from itertools import chain
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from jitmem.baselines.listing import Listing
 from jitmem.errors import InputError
-from jitmem.memory.truncation import FittedPrompt, all_fit, ask_within_limit, most_that_fit, shortened
+from jitmem.memory.truncation import FittedPrompt, ask_within_limit, shortened
 from jitmem.models.bodies import json_objects
 from jitmem.models.counting import count_malformed
 from jitmem.models.thinking import unclosed_thinking
@@ -103,24 +105,24 @@ class Question:
     items: Sequence[Any] = ()
     facts: Mapping[str, Any] | None = None
 
-    def messages(self, prompts: Prompts) -> tuple[Message, ...]:
-        return prompts.messages(self.template, memories=self.memories, items=self.items, **self.facts or {})
-
-    def fitted(self, prompts: Prompts, limit: TokenLimit) -> "Question | None":
+    def fitted(self, prompts: Prompts, limit: TokenLimit) -> tuple[Message, ...] | None:
         """The trajectories give way first, but are not cut harshly just to keep a long list whole."""
-
-        def fits(question: Question, items: int) -> bool:
-            return limit.fits(replace(question, items=self.items[:items]).messages(prompts))
-
-        if all_fit(len(self.items), partial(fits, self)):
-            return self
-        for short in self._shortened(_MILD_CUTS):
-            if all_fit(len(self.items), partial(fits, short)):
-                return short
-        for short in self._shortened(_HARSH_CUTS):
-            if (count := most_that_fit(len(self.items), partial(fits, short))) is not None:
-                return replace(short, items=self.items[:count])
+        if not self.memories:
+            return self._listing(prompts, limit).longest()
+        for question in chain([self], self._shortened(_MILD_CUTS)):
+            if (whole := question._listing(prompts, limit).whole()) is not None:
+                return whole
+        for question in self._shortened(_HARSH_CUTS):
+            if (longest := question._listing(prompts, limit).longest()) is not None:
+                return longest
         return None
+
+    def _listing(self, prompts: Prompts, limit: TokenLimit) -> Listing:
+        def messages(count: int) -> tuple[Message, ...]:
+            items, facts = self.items[:count], self.facts or {}
+            return prompts.messages(self.template, memories=self.memories, items=items, **facts)
+
+        return Listing(len(self.items), messages, limit)
 
     def _shortened(self, cuts: Sequence[tuple[int, int]]) -> Iterator["Question"]:
         for steps, width in cuts:
@@ -143,7 +145,7 @@ class Writer:
                 f"{question.template} does not fit in {limit.tokens} tokens, however much is cut. "
                 f"Raise memory.budget, or give the {self._role} a longer context."
             )
-        return fitted.messages(self._prompts)
+        return fitted
 
     async def ask(self, shape: type[S], question: Question, *key: object) -> S | None:
         """None for a refused or malformed reply. `key` makes the seed, whatever the calls' timing."""

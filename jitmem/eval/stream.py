@@ -7,6 +7,7 @@ from functools import partial
 from jitmem.agent.episode import play_episode
 from jitmem.agent.recalling import recall_from
 from jitmem.eval.ledger import LearningStopped, RunLedger, StreamLedger
+from jitmem.hooks import FinishesStream, offers
 from jitmem.memory.judge import Judge, label
 from jitmem.memory.methods import learns
 from jitmem.runs.journal import Batch
@@ -47,6 +48,8 @@ class Stream:
                 if self._learns:
                     async with ledger.learning(batch):
                         await method.learn(batch.id, ledger.experiences(positions))
+                        if positions.stop == len(self._tasks) and offers(method, FinishesStream):
+                            await method.finish_stream()
 
     async def _attempt(self, position: int) -> None:
         """Recall, play and judge. The episode asks for its briefing once it knows its task's words."""

@@ -131,8 +131,12 @@ class BM25:
         return spans
 
     def _rarity(self, spans: Iterable[slice]) -> float:
-        having = sum(span.stop - span.start for span in spans)
-        return math.log(1 + (len(self) - having + 0.5) / (having + 0.5))
+        return self.rarity(sum(span.stop - span.start for span in spans), len(self))
+
+    @staticmethod
+    def rarity(having: int, texts: int) -> float:
+        """The weight of a term that so many of the texts have."""
+        return math.log(1 + (texts - having + 0.5) / (having + 0.5))
 
     def _mean_length(self) -> float:
         return self._total_length / len(self)

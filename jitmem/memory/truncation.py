@@ -94,23 +94,14 @@ def fit(
     return kept, cuts
 
 
-def _too_many(total: int, fits: Callable[[int], bool]) -> int | None:
+def all_fit(total: int, fits: Callable[[int], bool]) -> bool:
     """It tries growing parts, so that a list that is far too long is never rendered whole."""
     tried = min(total, 64)
     while fits(tried):
         if tried == total:
-            return None
+            return True
         tried = min(total, tried * 4)
-    return tried
-
-
-def all_fit(total: int, fits: Callable[[int], bool]) -> bool:
-    return _too_many(total, fits) is None
-
-
-def most_that_fit(total: int, fits: Callable[[int], bool]) -> int | None:
-    too_many = _too_many(total, fits)
-    return total if too_many is None else largest(0, too_many - 1, fits)
+    return False
 
 
 def largest(low: int, high: int, holds: Callable[[int], bool]) -> int | None:

@@ -28,7 +28,7 @@ def method(request, settings):
 
 
 def memory_of(out):
-    files = [*Path(out).glob("memory/**/state.json"), *Path(out).glob("memory/**/*.md")]
+    files = [*Path(out).glob("memory/**/*.json"), *Path(out).glob("memory/**/*.md")]
     return {path.relative_to(out): path.read_text() for path in files}
 
 
@@ -62,6 +62,7 @@ def test_a_method_is_deterministic_resumable_and_blind_to_the_verifier_unless_to
     whole = evaluate(*method, "executor.concurrency=1", "out=whole")
     requests, remembers = asked(), "memory.method=none" not in method
     assert whole.complete
+    assert not list(Path("whole").glob("memory/*/changes"))
     assert any(row["payload"] for row in whole.episodes) == remembers
 
     # Killed in the middle of its last call but three, which for a rival is while it learns.

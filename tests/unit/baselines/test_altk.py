@@ -67,6 +67,7 @@ def test_altk_consolidates_the_guidelines_of_similar_tasks(consolidated):
     assert (core.support, core.evidence) == (3, "both")
     assert [source.task[2] for source in core.sources] == ["0", "1", "2"]
     assert sum(guideline.support for guideline in guidelines) == 6
+    consolidated.method.close()
     assert "From: 0, 1, 2" in Path("state/memory.md").read_text()
 
 

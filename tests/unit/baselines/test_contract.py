@@ -76,8 +76,11 @@ def test_a_bad_reply_or_an_outage_leaves_the_memory_as_it_was(name, garbage):
         model = Broken() if garbage == "" else Drawing()
         return asyncio.run(build(name, model).recall(Task("test", "", "new", "waaa wbbb")))
 
+    def state_files():
+        return {path: path.read_text() for path in Path("state").rglob("*.json")}
+
     asyncio.run(build(name, Drawing()).learn("first", episodes(6)))
-    before, stored = recall(), Path("state/state.json").read_text()
+    before, stored = recall(), state_files()
     # MemP asks its writer about a new task only after a success.
     batch = [
         replace(played, verdict=replace(played.verdict, success=name == "memp")) for played in episodes(2, 50)
@@ -85,7 +88,7 @@ def test_a_bad_reply_or_an_outage_leaves_the_memory_as_it_was(name, garbage):
     try:
         asyncio.run(build(name, Broken()).learn("second", batch))
     except Outage:
-        assert Path("state/state.json").read_text() == stored
+        assert state_files() == stored
     assert before.text
     assert recall().text == before.text
 
@@ -100,7 +103,7 @@ def test_a_task_gets_nothing_that_came_from_itself_alone(name):
 @pytest.mark.parametrize("name", RIVALS)
 def test_a_state_of_a_newer_format_is_refused(name):
     Path("state").mkdir()
-    Path("state/state.json").write_text('{"format": 2}')
+    Path("state/state.json").write_text('{"format": 3}')
     with pytest.raises(InputError, match="Upgrade jitmem"):
         asyncio.run(build(name, Drawing()).recall(Task("test", "", "new", "waaa wbbb")))
 

@@ -74,7 +74,7 @@ def test_gmemory_draws_insights_every_fifth_episode_scores_them_by_use_and_merge
 
 def test_gmemory_clusters_tasks_by_their_nearest_neighbour():
     tasks = ["cool a mug", "buy red boots", "cool the mug", "buy blue boots"]
-    assert gmemory().method._clusters(tasks) == [tasks[::2], tasks[1::2]]
+    assert gmemory().method._task_clusters.of(tasks) == [tasks[::2], tasks[1::2]]
 
 
 def insights_of(rules):

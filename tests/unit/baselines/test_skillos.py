@@ -42,6 +42,7 @@ def test_skillos_updates_and_deletes_skills_and_skips_invalid_calls(two_skills):
         call("insert", "chill", description="again", body="x"),
     ]
     two_skills.play("cool a pan", success=False)
+    two_skills.method.close()
     assert skill_files() == [({"name": "chill", "description": "To: cool"}, "Better.")]
 
 
