@@ -18,7 +18,11 @@ _SYSTEM = (
 )
 # Not the whole prefix: it may be a project or a home, and people export keys in bin/activate.
 _OF_A_PREFIX = ("lib", "lib64", "pyvenv.cfg", "nltk_data", "share/nltk_data", "share/zoneinfo", "share/proj")
-_ASK_PREFIXES = "import json, sys; print(json.dumps([sys.prefix, sys.base_prefix]))"
+_ASK_PREFIXES = """
+import json, sys
+assert sys.version_info >= (3, 10)
+print(json.dumps([sys.prefix, sys.base_prefix]))
+"""
 
 
 @dataclass(frozen=True)
@@ -95,5 +99,5 @@ def _prefixes(python: Path) -> set[Path]:
         answer = subprocess.run([python, "-I", "-c", _ASK_PREFIXES], capture_output=True, check=True).stdout
         prefixes = {Path(prefix) for prefix in json.loads(answer)}
     except (OSError, ValueError, subprocess.CalledProcessError):
-        raise InputError(f"{python} is not a Python interpreter that runs. Check its path.") from None
+        raise InputError(f"{python} does not run as Python 3.10 or later. Check its path.") from None
     return prefixes | {prefix.resolve() for prefix in prefixes}

@@ -26,9 +26,12 @@ _ALLOW = (
     "It needs bubblewrap 0.7 or later, and user namespaces, which containers and Ubuntu 24.04 forbid by "
     "default. docs/sandbox.md says how to allow them."
 )
+_AS_ROOT = "Root's sandbox runs as `nobody`, so every user must be able to read the interpreter and jitmem."
 
 
-def no_sandbox(cause: str, fix: str = _ALLOW) -> InputError:
+def no_sandbox(cause: str, fix: str | None = None) -> InputError:
+    if fix is None:
+        fix = f"{_ALLOW} {_AS_ROOT}" if users.must_leave_root() else _ALLOW
     return InputError(
         f"There is no working sandbox for the model's code: {cause}\n{fix}\n"
         "To run that code with access to your files and network instead, set env.options.sandbox=none."

@@ -45,7 +45,7 @@ class Meter:
             return False
         if sum(process.threads for process in processes) > self._limits["processes"] + 1:
             return False
-        memory = self._limits["memory_mb"] * _MEGABYTE
+        memory: int = self._limits["memory_mb"] * _MEGABYTE
         if sum(process.resident_bytes for process in processes) <= memory:
             return True
         return sum(process.own_bytes() for process in processes) <= memory
