@@ -6,8 +6,8 @@ curator:
 grid:
   benchmarks:
     task: ../envs/mind2web-task.yaml
-    website: ../envs/mind2web-website.yaml
-    domain: ../envs/mind2web-domain.yaml
+    website: [../envs/mind2web-website.yaml, {pools_of: task}]
+    domain: [../envs/mind2web-domain.yaml, {pools_of: task}]
   executors:
     qwen3-8b: executors/qwen3-8b.yaml
     gpt-5.4: executors/gpt-5.4.yaml

@@ -97,6 +97,8 @@ class Group:
 
     def _pool(self, name: str) -> Job:
         grid, shared = self._grid, marked(Config, SharedWithPools)
+        if self._benchmark.pools_of:
+            return Group(grid, grid.benchmarks[self._benchmark.pools_of], self._executor)._pool(name)
         if name not in grid.pools:
             raise InputError(f"There is no pool {name}. Describe it under grid.pools.")
         layers, folder = grid.pools[name].layers, f"{self._name}/pools/{name}"

@@ -24,7 +24,7 @@ TRAINED = "hf:trained:"
 """How a layer holds `curator.model: trained:NAME`, until its cell knows the folder."""
 
 _AXES = ("benchmarks", "executors", "variants", "pools", "curators")
-_OF_AN_ENTRY = ("like", "pool", "only", "against")
+_OF_AN_ENTRY = ("like", "pool", "only", "against", "pools_of")
 _OF_THE_GRID = marked(Config, ForWholeCommand)
 _SETTINGS = {*Config.model_fields, PER_BENCHMARK, *_OF_AN_ENTRY}
 _NAME = re.compile(r"[a-z0-9][a-z0-9._+=-]{0,63}")
@@ -61,6 +61,8 @@ class GridEntry:
     pool: str | None = None
     only: Sequence[str] = ()
     against: Sequence[str] = ()
+    pools_of: str | None = None
+    """The benchmark whose pools this one starts from, if not its own."""
 
 
 class Grid:
@@ -106,6 +108,13 @@ class Grid:
             if unknown := set(variant.only) - {*self.benchmarks, *self.executors}:
                 raise InputError(
                     f"The variant {variant.name} is only for {min(unknown)}, which this grid does not have."
+                )
+        collecting = [name for name, benchmark in self.benchmarks.items() if benchmark.pools_of is None]
+        for benchmark in self.benchmarks.values():
+            if benchmark.pools_of not in (None, *collecting):
+                raise InputError(
+                    f"The benchmark {benchmark.name} cannot take the pools of {benchmark.pools_of}. "
+                    f"Name one that collects its own: {', '.join(collecting) or 'there is none'}."
                 )
         for curator in self.curators.values():
             if unknown := set(curator.against) - {*self.benchmarks, *self.executors}:
@@ -161,6 +170,8 @@ class Grid:
                 if axis in ("variants", "curators"):
                     entry.like = _word(layer, "like", entry.like)
                     entry.pool = _word(layer, "pool", entry.pool)
+                if axis == "benchmarks":
+                    entry.pools_of = _word(layer, "pools_of", entry.pools_of)
                 if axis == "variants":
                     entry.only = _words(layer, "only", entry.only)
                 if axis == "curators":

@@ -156,3 +156,28 @@ def test_code_that_differs_in_its_file_or_its_letter_case_gets_a_folder_of_its_o
 def test_an_agent_replaces_the_executors_and_shows_none_of_their_published_figures():
     planned = cells(MAIN, "agent.command=./run --fast", only=["none", "alfworld"])
     assert [cell.label["published"] for cell in planned.values()] == [None]
+
+
+def test_memory_taxs_study_tests_six_benchmarks_on_pools_of_other_tasks_that_are_collected_once():
+    planned = plan(Grid([ROOT / "eval/frozen.yaml"]), ["gpt-5.4,jitmem"])
+    names = {cell.job.config.env.name for cell in planned}
+    assert names == {"alfworld", "webshop", "bigcodebench", "mind2web", "appworld", "tau2"}
+    assert (len(planned), len({cell.pool.name for cell in planned})) == (11, 8)
+    for cell in planned:
+        test, pool = cell.job.config, cell.pool.config
+        assert test.memory.frozen
+        assert test.memory.init == pool.out
+        assert (pool.env.name, pool.env.options, pool.user) == (test.env.name, test.env.options, test.user)
+        assert pool.env.split in ("train", "dev")
+        assert test.env.split not in ("train", "dev")
+
+
+def test_a_benchmark_that_is_played_alone_still_has_the_pool_that_it_shares():
+    [cell] = plan(Grid([ROOT / "eval/frozen.yaml"]), ["mind2web-domain,gpt-5.4,rag"])
+    assert cell.pool.name == "mind2web-task/gpt-5.4/pools/shared"
+
+
+@pytest.mark.parametrize("other", ["missing", "webshop", "mind2web-domain"])
+def test_pools_are_taken_only_from_a_benchmark_that_collects_them(other):
+    with pytest.raises(InputError, match=f"cannot take the pools of {other}"):
+        Grid([ROOT / "eval/frozen.yaml", f"grid.benchmarks.webshop.pools_of={other}"])
