@@ -12,3 +12,11 @@ curator:
 memory:
   k: 2
 prompts: jitmem/prompts/tiny
+train:
+  tasks_per_step: 4
+  group_size: 4
+  share_episodes: true  # The executor is greedy.
+  learning_rate: 1.0e-5
+  warmup_steps: 0
+  kl: 0  # For speed: there is then no reference model.
+  validation_tasks: 4

@@ -1,5 +1,6 @@
 """BigCodeBench as a Benchmark."""
 
+import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
@@ -39,7 +40,7 @@ class Exercise:
         reply = action if isinstance(action, str) else action.text
         if self._prefilled:  # Officially, decoding stops there.
             reply = _CLOSING_FENCE.split(reply, maxsplit=1)[0]
-        self._code = await self._grader.extract(self._problem, reply)
+        self._code = await asyncio.to_thread(self._grader.extract, self._problem, reply)
         return Observation("", done=True, edited_action=self._code)
 
     async def result(self) -> Outcome:
@@ -174,7 +175,7 @@ class BigCodeBench:
             yield f"With {' and '.join(names)}, {present - len(chosen)} of {present:,} tasks are left out."
         if numbers := [str(problem.number) for problem in chosen if problem.task_id in UNSOLVABLE]:
             yield (
-                f"Even the canonical solution fails in the sandbox for these tasks of the split: "
+                "The sandbox has no network, which the tests need in these tasks of the split: "
                 f"{', '.join(numbers)}. Any that are played stay in the denominator, as they do officially."
             )
 

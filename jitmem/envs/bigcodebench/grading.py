@@ -14,7 +14,6 @@ from jitmem.envs.bigcodebench.checking import Checker, CheckLimits, names_networ
 from jitmem.envs.bigcodebench.environment import built_python
 from jitmem.envs.bigcodebench.options import Options
 from jitmem.envs.bigcodebench.problems import Problem
-from jitmem.envs.bigcodebench.splits import UNSOLVABLE
 from jitmem.errors import InputError, Outage
 from jitmem.support.files import storable
 from jitmem.support.hashing import digest
@@ -43,7 +42,7 @@ class Grader:
             hidden=[tasks_file],
         )
         self._lacks: dict[str, bool] = {}
-        self._canonical_fails = dict.fromkeys(UNSOLVABLE, True)
+        self._canonical_fails: dict[str, bool] = {}
         self._turns: dict[tuple[object, str], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @cached_property
@@ -71,19 +70,17 @@ class Grader:
                 found[problem.task_id] = "may use the network, so it needs the sandbox"
         return found
 
-    async def extract(self, problem: Problem, reply: str) -> str:
-        command = [self.python, "-I", "-S", "-W", "ignore", extraction.__file__, problem.entry_point]
-        # In a session of its own, so that Ctrl-C reaches only the run.
-        done = await asyncio.to_thread(
-            subprocess.run,
-            command,
+    def extract(self, problem: Problem, reply: str) -> str:
+        """It blocks, while the tests' interpreter parses the reply."""
+        done = subprocess.run(
+            [self.python, "-I", "-S", "-W", "ignore", extraction.__file__, problem.entry_point],
             input=storable(reply).encode(),
             capture_output=True,
-            start_new_session=True,
+            start_new_session=True,  # So that Ctrl-C reaches only the run.
         )
         if done.returncode:
             raise Outage(f"Extracting the code failed: {self.python} ended with status {done.returncode}.")
-        return str(done.stdout.decode())
+        return done.stdout.decode()
 
     async def grade(self, problem: Problem, code: str | None) -> Outcome:
         """Only the verdict leaves here: the names of failed tests would tell of the tests."""

@@ -18,7 +18,7 @@ class Options(Section):
     only_runnable: bool = False
     """Leave out the tasks whose tests cannot run here, which are otherwise an error."""
     only_solvable: bool = False
-    """Leave out the tasks whose canonical solutions are known to fail in the sandbox."""
+    """Leave out the tasks whose tests are known to need the network."""
     python: UserPath | None = None
     """The tests' interpreter. Unset, it is the pinned one, or without that the one that runs jitmem."""
     sandbox: Literal["bubblewrap", "none"] = "bubblewrap"

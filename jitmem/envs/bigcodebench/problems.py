@@ -52,13 +52,13 @@ class Problem:
 
     @cached_property
     def modules(self) -> frozenset[str]:
-        """The top-level names that its solution and its test import."""
+        """The top-level names that its prompt, its solution and its test import."""
         try:
             with warnings.catch_warnings(action="ignore"):  # Many have invalid escapes in their strings.
-                tree = ast.parse(f"{self.canonical_program}\n{self.test}")
+                tree = ast.parse(self.calibrated(f"{self.canonical_program}\n{self.test}"))
         except (SyntaxError, ValueError):
             raise InputError(
-                f"The solution or the test of {self.task_id} is not valid Python. Restore the tasks file."
+                f"The code or the test of {self.task_id} is not valid Python. Restore the tasks file."
             ) from None
         names = []
         for node in ast.walk(tree):

@@ -18,5 +18,5 @@ HARD = _ids(
 )
 SPLITS = {"full": FULL, "hard": HARD, "train": FULL - HARD}
 
-UNSOLVABLE = _ids("")
-"""Their canonical solutions fail on the pinned interpreter in the sandbox. docs/sandbox.md says why."""
+UNSOLVABLE = _ids("101 176 314 590 1005 1012")
+"""Their tests reach real hosts, so even their canonical solutions fail in the sandbox. Others may too."""

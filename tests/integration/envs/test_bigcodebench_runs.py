@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import jitmem
-from jitmem.envs.bigcodebench import benchmark, grading
+from jitmem.envs.bigcodebench import grading
 from jitmem.errors import InputError
 from jitmem.memory.methods import _METHODS
 from tests.support import tiny
@@ -132,7 +132,7 @@ def test_jitmems_own_packages_do_not_stand_in_for_the_pinned_ones(models):
         evaluate(*DATA, *models, ALONE)
 
 
-def test_a_loss_that_even_the_canonical_solution_has_is_marked(served, caplog):
+def test_a_loss_that_even_the_canonical_solution_has_is_marked(served):
     write_problems("tasks.jsonl", [problem(1), problem(15) | {"canonical_solution": "    return 0"}])
     result = evaluate(*served, ALONE, "env.split=full")
     marks = {row["task_id"]: row["metrics"]["lost_as_unsolvable"] for row in result.episodes}
@@ -140,9 +140,9 @@ def test_a_loss_that_even_the_canonical_solution_has_is_marked(served, caplog):
     assert result.success_rate == 0
 
 
-def test_known_unsolvable_tasks_are_named_or_left_out(served, monkeypatch):
-    monkeypatch.setattr(benchmark, "UNSOLVABLE", {"BigCodeBench/15"})
-    assert "these tasks of the split: 15." in " ".join(evaluate(*served, ALONE).summary["notes"])
+def test_known_unsolvable_tasks_are_named_or_left_out(served):
+    write_problems("tasks.jsonl", [problem(13), problem(101)])
+    assert "these tasks of the split: 101." in " ".join(evaluate(*served, ALONE).summary["notes"])
     assert scores(evaluate(*served, ALONE, "env.options.only_solvable=true", "out=other")) == {13: 1}
 
 

@@ -82,6 +82,13 @@ def test_bad_data_is_named(name, content, message):
         ids("train", name)
 
 
+@pytest.mark.parametrize("field", ["code_prompt", "complete_prompt", "test"])
+def test_code_that_was_damaged_in_saving_is_refused(field):
+    write_problems("tasks.jsonl", [problem(1) | {field: problem(1)[field].replace(" ", "\xa0")}])
+    with pytest.raises(InputError, match="BigCodeBench/1 is not valid Python"):
+        jitmem.envs.load("bigcodebench", data="tasks.jsonl", only_runnable=True).tasks("train")
+
+
 def test_a_file_that_unpacks_to_too_much_is_refused(monkeypatch):
     monkeypatch.setattr(problems, "MAX_BYTES", 1000)
     Path("tasks.jsonl.gz").write_bytes(gzip.compress(TEXT.encode()))
