@@ -6,6 +6,7 @@ env:
 executor:
   model: hf:HuggingFaceTB/SmolLM2-135M-Instruct
   style: transcript
+  temperature: 1  # When greedy, this model barely heeds a briefing, and most groups would tie.
 curator:
   model: hf:HuggingFaceTB/SmolLM2-135M-Instruct
   max_tokens: 24

@@ -11,6 +11,7 @@ from jitmem.agent.episode import play_episode
 from jitmem.agent.recalling import recall_from
 from jitmem.config import Config
 from jitmem.errors import InputError
+from jitmem.hooks import BoundsExecutorCalls, offers
 from jitmem.memory.judge import label
 from jitmem.memory.methods import learns
 from jitmem.models.roles import RoleModels
@@ -106,8 +107,10 @@ async def preview(config: Config, wanted: str | None) -> Preview:
                 "called. Set memory.init to a pool, or to a run's memory/seed-0/bank.db."
             )
         task = _find(shuffled(setup.tasks, seed), wanted)
-        one_step = replace(setup.episode_setup, stop_after=1)
-        episode = await play_episode(one_step, task, recall_from(method, config.memory), seed=seed)
+        # Where a step is not one call, the first step may make none.
+        stop_after = None if offers(setup.benchmark, BoundsExecutorCalls) else 1
+        briefly = replace(setup.episode_setup, stop_after=stop_after)
+        episode = await play_episode(briefly, task, recall_from(method, config.memory), seed=seed)
         if episode.error:
             raise InputError(f"The task {task.id} could not be played: {episode.error}")
         if learns(method) and not config.memory.frozen:

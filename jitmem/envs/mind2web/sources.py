@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from pydantic import ValidationError
 
@@ -58,12 +58,12 @@ class Shard:
     def _blocks(self, on_progress: Callable[[int], None]) -> Iterator[bytes]:
         with _reading(self.path), ExitStack() as stack:
             if self.member is None:
-                read = stack.enter_context(self.path.open("rb")).read
+                file: IO[bytes] = stack.enter_context(self.path.open("rb"))
             else:
                 archive = stack.enter_context(zipfile.ZipFile(self.path))
-                read = stack.enter_context(archive.open(self.member, pwd=PASSWORD)).read
+                file = stack.enter_context(archive.open(self.member, pwd=PASSWORD))
             done = 0
-            while block := read(_BLOCK_BYTES):
+            while block := file.read(_BLOCK_BYTES):
                 done += len(block)
                 on_progress(done)
                 yield block

@@ -298,7 +298,7 @@ def test_the_shipped_grid_runs(served, server):
     settings = [setting for setting in served if not setting.startswith(("env.name", "executor.model"))]
     done = cli("grid", ROOT / "eval/mind2web.yaml", *settings, *only)
     assert done.exit_code == 0, done.output
-    assert len(list(Path("runs/mind2web").rglob("pools/**/bank.db"))) >= 2
+    assert len(list(Path("runs/mind2web").rglob("pools/**/bank.db"))) == 2
     assert "human demonstrations" in done.output
 
 
@@ -310,6 +310,12 @@ def test_a_grid_that_would_learn_a_test_split_is_refused_before_its_pool_is_paid
     Path("grid.yaml").write_text(json.dumps({"grid": grid}))
     assert "may enter no bank" in " ".join(cli("grid", "grid.yaml", *served).output.split())
     assert questions(server) == []
+
+
+def test_a_preview_shows_the_first_question_even_if_a_later_step_has_it(served):
+    actions = [action("a", "lost", rank=None), action("b", "second")]
+    mind2web.write(Path("late"), test_task=[task("one", "Do it", actions)])
+    assert "A. None of these" in cli("preview", *served, "env.data=late", "memory.method=none").output
 
 
 def test_calibration_stays_on_the_training_split(served, server):
