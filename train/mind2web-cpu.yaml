@@ -12,7 +12,7 @@ curator:
   max_tokens: 24
 train:
   steps: 1
-  tasks_per_step: 4
+  tasks_per_step: 8
   group_size: 4
   warmup_steps: 0
   kl: 0  # For speed: there is then no reference model.
