@@ -131,7 +131,8 @@ class Shelf:
         """Age takes away half of a score at most, so an old match still beats a new stranger."""
         ages = np.maximum(time.time() - np.frombuffer(self._created), 0)
         loss = (1 - np.exp2(-ages / half_life)) / 2
-        return scores * (1 - np.sign(scores) * loss)
+        aged: NDArray[np.float64] = scores * (1 - np.sign(scores) * loss)
+        return aged
 
     def _best_distinct(self, scores: NDArray[np.float64], k: int, floor: float) -> NDArray[np.intp]:
         """The rows of at least the k best, where only the newest of identical trajectories counts."""
