@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import PositiveInt
 
@@ -18,6 +18,7 @@ from jitmem.envs.appworld.servers import Server, Servers
 from jitmem.errors import InputError
 from jitmem.support.files import read_text
 from jitmem.support.hashing import digest, sha256
+from jitmem.support.sandbox import Sandbox
 from jitmem.types import Action, ChatModel, Command, Env, Observation, Outcome, Profile, Role, Task
 
 _OFFICIAL = {"test_normal": 168, "test_challenge": 417}
@@ -33,6 +34,8 @@ class Options(Section):
     """How many servers run, which is how many episodes play at a time."""
     max_output: PositiveInt = 20_000
     """Characters of one step's output that are shown and stored."""
+    sandbox: Literal["bubblewrap", "none"] = "none"
+    """Whether the servers, and so the model's code, run in the sandbox."""
 
 
 def _scenario(task: Task) -> str:
@@ -91,7 +94,7 @@ class AppWorld:
     """The tasks in an installation of AppWorld, and the servers that play them."""
 
     download = staticmethod(download)
-    operational_options = ("servers",)
+    operational_options = ("servers", "sandbox")
 
     def __init__(
         self, data: str | os.PathLike[str] | None = None, engine: str | None = None, **options: Any
@@ -101,7 +104,10 @@ class AppWorld:
         if engine not in (None, "official"):
             raise InputError(f"env.engine={engine} is unknown. AppWorld has one engine, official.")
         self._data = self._root / "data"
-        self._servers = Servers(python_of(self._root), self._data, self._options.servers)
+        self._has_sandbox = self._options.sandbox != "none"
+        self._servers = Servers(
+            python_of(self._root), self._data, self._options.servers, sandbox=self._has_sandbox
+        )
 
     def defaults(self, command: Command) -> Mapping[str, Any]:
         env = {
@@ -129,6 +135,11 @@ class AppWorld:
         if split not in splits:
             raise InputError(f"env.split={split} is unknown. {self._root} has {', '.join(splits)}.")
         return [self._task(line.partition(":")[0]) for line in read_text(splits[split]).split()]
+
+    def check_tasks(self, split: str, tasks: Sequence[Task]) -> None:
+        """No task can be played in a sandbox that does not work."""
+        if self._has_sandbox:
+            Sandbox(python_of(self._root)).probe()
 
     def profile(self, split: str) -> Profile:
         tasks = self.tasks(split)

@@ -1,10 +1,14 @@
-"""AppWorld's own server, on loopback and behind a token. AppWorld's interpreter runs this, without jitmem."""
+"""AppWorld's own server, behind a token. AppWorld's interpreter runs this, without jitmem.
+
+Its arguments are the descriptor of a listening socket, the data folder and, outside a sandbox, --watch-stdin.
+"""
 
 import hmac
 import os
 import socket
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 
@@ -40,7 +44,9 @@ def _survive_exits(world: Any) -> None:
 
 def main() -> None:
     token, listener = os.environ.pop("JITMEM_TOKEN").encode(), socket.socket(fileno=int(sys.argv[1]))
-    _end_with_parent()
+    Path(os.environ["APPWORLD_ROOT"], "data").symlink_to(sys.argv[2])
+    if "--watch-stdin" in sys.argv[3:]:
+        _end_with_parent()
     import uvicorn
     from appworld import AppWorld
     from appworld.serve.environment import app

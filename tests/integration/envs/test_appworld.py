@@ -5,13 +5,16 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
+import socket
 import subprocess
 import threading
 import time
 import urllib.error
 import urllib.request
 from collections import Counter
+from contextlib import closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -33,6 +36,7 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not INSTALLED, reason="set JITMEM_TEST_APPWORLD to AppWorld's folder"),
 ]
+needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +82,9 @@ def coder(root, server):
 
 
 def servers(parent):
-    return [child for child in psutil.Process(parent).children() if "serve.py" in " ".join(child.cmdline())]
+    """With the sandbox, the last of these is the server itself, and the others are bubblewrap."""
+    children = psutil.Process(parent).children(recursive=True)
+    return [child for child in children if "serve.py" in " ".join(child.cmdline())]
 
 
 def test_one_right_and_one_wrong_variant_give_tgc_50_and_sgc_0(coder, server):
@@ -143,12 +149,57 @@ def test_the_agents_code_harms_no_later_episode_and_a_dead_server_is_an_error(ro
     assert not servers(os.getpid())
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_no_server_outlives_the_run(coder, server, ending):
+# AppWorld's guard lets this much through: it reads the names in the code, and patches few functions.
+REACHING_OUT = """
+private = __import__("pathlib").Path({path!r})
+print(private.read_text() if private.exists() else "no file")
+print("no listener" if __import__("socket").socket().connect_ex(("127.0.0.1", {port})) else "connected")
+"""
+
+
+@needs_bubblewrap
+@pytest.mark.parametrize(
+    ("sandbox", "expected"), [("none", "private words\nconnected"), ("bubblewrap", "no file\nno listener")]
+)
+def test_the_sandbox_hides_our_files_and_ports_and_a_task_still_passes(root, sandbox, expected):
+    benchmark = jitmem.envs.load("appworld", data=root, sandbox=sandbox)
+    private = root / "private.txt"
+    private.write_text("private words")
+
+    async def play(port):
+        async with benchmark.open(benchmark.tasks("train")[0]) as env:
+            await env.reset()
+            seen = await env.step(REACHING_OUT.format(path=str(private), port=port))
+            await env.step("apis.supervisor.complete_task(answer=13)")
+            return seen.text.strip(), await env.result()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, closing(benchmark):
+        seen, outcome = asyncio.run(play(listener.getsockname()[1]))
+    assert seen == expected
+    assert outcome.success
+    assert not servers(os.getpid())
+
+
+def test_a_missing_sandbox_is_refused_before_any_call(coder, server, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    done = cli("eval", *coder, "env.options.sandbox=bubblewrap")
+    assert "`bwrap` is not on PATH" in done.output
+    assert not server.requests
+
+
+@pytest.mark.parametrize(
+    ("ending", "sandbox"),
+    [
+        (signal.SIGINT, "none"),
+        (signal.SIGKILL, "none"),
+        pytest.param(signal.SIGKILL, "bubblewrap", marks=needs_bubblewrap),
+    ],
+)
+def test_no_server_outlives_the_run(coder, server, ending, sandbox):
     server.script = lambda body: completion("```python\nwhile True: pass\n```")
-    process = start("eval", *coder, "memory.method=none", "seeds=0")
+    process = start("eval", *coder, "memory.method=none", "seeds=0", f"env.options.sandbox={sandbox}")
     wait_for(lambda: len(server.requests) > 1, process)
-    [child] = servers(process.pid)
+    child = servers(process.pid)[-1]
     time.sleep(0.3)
     process.send_signal(ending)
     assert "Traceback" not in process.communicate(timeout=30)[0]
