@@ -24,8 +24,6 @@ _WANTED = (
     "tokenizers/punkt",
     _VADER,
 )
-_LAST_WANTED = "averaged_perceptron_tagger/averaged_perceptron_tagger.pickle"
-"""The archive is sorted by size, so most of its bytes come after this file."""
 
 
 def _download(archive: Path, folder: Path) -> None:
@@ -53,8 +51,6 @@ def _unpack(archive: Path, folder: Path) -> None:
                 path = folder / member.name.removeprefix(_INSIDE)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content.read())
-            if member.name.endswith(_LAST_WANTED):
-                break
     lexicon = folder / _VADER  # NLTK reads this one only from a zip file.
     shutil.make_archive(str(lexicon), "zip", lexicon.parent, lexicon.name)
 
@@ -65,7 +61,7 @@ def get(folder: Path) -> Path:
         if not folder.is_dir():
             archive, partial = Path(f"{folder}.tar.bz2"), Path(f"{folder}.partial")
             _download(archive, folder)
-            log.info("Unpacking NLTK's data.")
+            log.info("Unpacking NLTK's data. This takes a few minutes.")
             _unpack(archive, partial)
             partial.rename(folder)
             archive.unlink()
