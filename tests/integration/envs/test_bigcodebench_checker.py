@@ -1,20 +1,24 @@
-"""The checker, on small programs of our own."""
+"""The checker, on small programs of our own and on real answers."""
 
 import asyncio
+import json
+import lzma
 import os
 import platform
+import random
 import signal
 import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 
 from jitmem.envs.bigcodebench.checking import Checker, CheckLimits, MissingPackage, names_network
 from jitmem.errors import Outage
+from tests.support.coding import REAL_DATA, needs_real_data
 from tests.support.sandboxes import (
     bare_python,
     needs_bubblewrap,
@@ -374,3 +378,28 @@ def test_with_no_sandbox_code_that_names_the_network_is_not_run(python, tmp_path
 )
 def test_names_network(text, expected):
     assert names_network(text) is expected
+
+
+def real_rows(name):
+    with lzma.open(Path(REAL_DATA, name), "rt") as lines:
+        return [json.loads(line) for line in lines]
+
+
+@pytest.mark.slow
+@needs_real_data
+def test_real_answers_get_the_official_verdict_and_failed_tests(checker):
+    needs = json.loads(Path(REAL_DATA, "needs.json").read_text())
+    plain = {"imports": [], "self_contained": True}
+    tasks = {task["task_id"]: task for task in real_rows("tasks.jsonl.xz") if needs[task["task_id"]] == plain}
+    samples = [sample for sample in real_rows("samples.jsonl.xz") if sample["task_id"] in tasks]
+    compared = []
+    for sample in random.Random(0).sample(samples, 50):
+        task = tasks[sample["task_id"]]
+        program = f"{task['code_prompt']}\n    pass\n{sample['solution']}"
+        with suppress(MissingPackage):
+            checked = asyncio.run(checker.check(program, task["test"]))
+            assert checked.status == sample["status"], sample["task_id"]
+            assert list(checked.failed_tests) == sorted(sample["failed_tests"]), sample["task_id"]
+            compared.append(checked.status)
+    assert compared.count("pass") >= 15
+    assert compared.count("fail") >= 15
