@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import jitmem
+from jitmem.errors import InputError
 from jitmem.memory.methods import MethodContext, find_method
 from jitmem.prompts import Prompts
 from jitmem.runs.pool import learn_pool
@@ -158,4 +159,7 @@ if __name__ == "__main__":
     method_name, episode_count, learnt_from, *other_settings = sys.argv[1:]
     with tempfile.TemporaryDirectory() as scratch:
         measuring = measure(method_name, int(episode_count), learnt_from, other_settings, Path(scratch))
-        print(json.dumps(asyncio.run(measuring)))
+        try:
+            print(json.dumps(asyncio.run(measuring)))
+        except InputError as error:
+            sys.exit(str(error))
