@@ -15,7 +15,7 @@ from jitmem.memory.bank import Bank, Record
 from jitmem.memory.damage import OnDamage
 from jitmem.memory.matching import Match, WholeRecords
 from jitmem.memory.retrievers import top_k
-from jitmem.memory.storage.headings import Scope
+from jitmem.memory.storage.headings import DatedHeading, Scope
 from jitmem.support.hashing import derive_seed
 from jitmem.types import MemoryRecord, Task
 
@@ -90,22 +90,29 @@ class Shelf:
     def _drop(self, rows: NDArray[np.intp]) -> None:
         self._gone = np.union1d(self._gone, rows)
 
-    def _catch_up(self) -> None:
+    def _gained(self) -> tuple[list[DatedHeading], int]:
+        """The new headings, and the position to go on from. Writers get their turn between pages."""
+        new, after = list[DatedHeading](), self._read_up_to
         while True:
-            new, last = self.bank.headings.of_scope(
-                self.scope, after=self._read_up_to, most=_READ_AT_ONCE, on_damage=self.on_damage
+            page, last = self.bank.headings.of_scope(
+                self.scope, after=after, most=_READ_AT_ONCE, on_damage=self.on_damage
             )
-            if new:
-                self._closeness.add(new)
-                expiries = [math.inf if row.expires_at is None else row.expires_at for row in new]
-                self._positions.extend(row.position for row in new)
-                self._fingerprints.extend(row.fingerprint for row in new)
-                self._created.extend(row.created_at or 0 for row in new)
-                self._expires.extend(expiries)
-                self._next_expiry = min(self._next_expiry, *expiries)
-            if last == self._read_up_to:
-                break
-            self._read_up_to = last
+            if last == after:
+                return new, last
+            new += page
+            after = last
+
+    def _catch_up(self) -> None:
+        new, last = self._gained()
+        if new:
+            self._closeness.add(new)
+            expiries = [math.inf if row.expires_at is None else row.expires_at for row in new]
+            self._positions.extend(row.position for row in new)
+            self._fingerprints.extend(row.fingerprint for row in new)
+            self._created.extend(row.created_at or 0 for row in new)
+            self._expires.extend(expiries)
+            self._next_expiry = min(self._next_expiry, min(expiries))
+        self._read_up_to = last
         if (now := time.time()) >= self._next_expiry:
             expires = np.array(self._expires)
             self._drop(np.flatnonzero(expires <= now))
