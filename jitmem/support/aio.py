@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -73,6 +73,9 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
     try:
         running = loop_thread.start(watched())
         try:
+            # A signal that reaches another thread does not wake this one, and only this one can handle it.
+            while not wait([running], timeout=0.1).done:
+                pass
             return running.result()
         except KeyboardInterrupt:
             running.cancel()
