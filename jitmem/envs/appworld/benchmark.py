@@ -78,7 +78,10 @@ class AppWorldEnv:
         return Observation(f"Your supervisor is {who}. It is {about['datetime']}.", task=about["instruction"])
 
     async def step(self, action: str | Action) -> Observation:
-        output = await self._post("execute", code=action if isinstance(action, str) else action.text)
+        code = action if isinstance(action, str) else action.text
+        if "\0" in code:  # Before Python 3.11.4, this is no SyntaxError, and AppWorld's server would fail.
+            return Observation("Execution failed. Source code cannot contain null bytes.")
+        output = await self._post("execute", code=code)
         more = len(output) - self.max_output
         edited = f"{output[: self.max_output]}\n[{more:,} more characters]" if more > 0 else None
         return Observation(output, done=await self._post("task_completed"), edited_text=edited)

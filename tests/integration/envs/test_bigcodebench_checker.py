@@ -11,7 +11,7 @@ import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
@@ -245,18 +245,20 @@ def test_waiting_for_a_core_is_not_counted(python):
     body = f"""
         import time
         os.sched_setaffinity(0, {core})
-        os.nice(19)
         end = time.monotonic() + 1.5
         while time.monotonic() < end: pass
         return True
     """
     busy = f"import os, time\nos.sched_setaffinity(0, {core})\nwhile time.process_time() < 20: pass"
-    with (
-        closing(Checker(python, limits=CheckLimits(seconds=0.7))) as checker,
-        subprocess.Popen([sys.executable, "-c", busy]) as rival,
-    ):
+    with ExitStack() as stack:
+        checker = stack.enter_context(closing(Checker(python, limits=CheckLimits(seconds=0.8))))
+        check(checker, "return True")
+        for _ in range(5):  # Linux may share a core between sessions, and not between processes.
+            rival = stack.enter_context(
+                subprocess.Popen([sys.executable, "-c", busy], start_new_session=True)
+            )
+            stack.callback(rival.kill)
         checked = check(checker, body)
-        rival.kill()
     assert checked.status == "pass"
 
 
