@@ -39,7 +39,7 @@ def fit_prompt(
     whole = render(memories)
     if limit.fits(whole):  # As it usually does, and then it is rendered only once.
         return FittedPrompt(whole, len(memories), (), fixed_tokens)
-    kept, cuts = fit(memories, lambda some: limit.fits(render(some)))
+    kept, cuts = _cut_to_fit(memories, lambda some: limit.fits(render(some)))
     return FittedPrompt(render(kept), len(kept), tuple(cuts), fixed_tokens)
 
 
@@ -74,6 +74,13 @@ def fit(
     """
     if fits(memories):
         return list(memories), []
+    return _cut_to_fit(memories, fits)
+
+
+def _cut_to_fit(
+    memories: Sequence[Recollection], fits: Callable[[Sequence[Recollection]], bool]
+) -> tuple[list[Recollection], list[str]]:
+    """`fit`, for memories that are known to be too long."""
     whole = largest(0, len(memories) - 1, lambda count: fits(memories[:count])) or 0
     kept, cuts = list(memories[:whole]), []
     memory = memories[whole]
