@@ -21,6 +21,7 @@ from jitmem.library.runtime import MemoryRuntime
 from jitmem.library.shelf import Preference
 from jitmem.memory.bank import DEFAULT_NAMESPACE, checked_namespace
 from jitmem.memory.methods import Rewrite, Scorer
+from jitmem.memory.records import tags_of
 from jitmem.memory.storage.places import bank_place
 from jitmem.support.terminal import log
 from jitmem.support.user_calls import on_callers_loop
@@ -138,9 +139,9 @@ class Memory:
         that is stuck asks again with its `steps` so far, in any form that `record` reads, and with its first
         briefing as `recall`. `opening` is what it saw before its first step.
         """
-        recall_id = check.recall(recall) or uuid.uuid4().hex
+        recall_id, is_later = check.recall(recall) or uuid.uuid4().hex, recall is not None
         try:
-            asked = self._recall(task, steps, opening, where, namespace, k, min_score, recall, recall_id)
+            asked = self._recall(task, steps, opening, where, namespace, k, min_score, recall_id, is_later)
             return asked.begin().result()
         except _OUTAGES as error:
             return self._after_outage(recall_id, error)
@@ -157,9 +158,9 @@ class Memory:
         min_score: float | None = None,
         recall: Payload | str | None = None,
     ) -> Payload:
-        recall_id = check.recall(recall) or uuid.uuid4().hex
+        recall_id, is_later = check.recall(recall) or uuid.uuid4().hex, recall is not None
         try:
-            asked = self._recall(task, steps, opening, where, namespace, k, min_score, recall, recall_id)
+            asked = self._recall(task, steps, opening, where, namespace, k, min_score, recall_id, is_later)
             with on_callers_loop():
                 return await asked.begin().aresult()
         except _OUTAGES as error:
@@ -174,8 +175,8 @@ class Memory:
         namespace: str | None,
         k: Any,
         min_score: Any,
-        earlier: Any,
         recall_id: str,
+        is_later: bool,
     ) -> Recall:
         """In a forked or unpickled copy, the first call opens the bank, and so may meet an outage."""
         if not isinstance(opening, str):
@@ -188,7 +189,7 @@ class Memory:
             where=check.where(where),
             k=check.k(k),
             preference=self._preference(check.min_score(min_score)),
-            earlier=check.recall(earlier),
+            is_later=is_later,
         )
         runtime, deadline = self._runtime(), self._deadline
         if deadline is None and self._on_outage == "empty":
@@ -329,9 +330,9 @@ class Memory:
         self, where: Mapping[str, Any] | None = None, *, namespace: str | None = None
     ) -> Iterator[MemoryRecord]:
         """In the order of their last change, failures and waiting ones too. `where` picks by metadata."""
-        runtime, wanted = self._runtime(), check.where(where)
+        runtime, wanted = self._runtime(), tags_of(check.where(where))
         stored = runtime.bank.records(self._in(namespace), on_damage=runtime.skipped.note)
-        yield from (record.public() for record in stored if record.has(wanted))
+        yield from (record.public() for record in stored if record.has_tags(wanted))
 
     def delete(self, *record_ids: str, namespace: str | None = None) -> int:
         """Erase these records for good, and return how many there were."""

@@ -38,8 +38,8 @@ class Question:
     where: Mapping[str, Any]
     k: int | None
     preference: Preference
-    earlier: str | None
-    """The id of this episode's first recall, if this is a later one."""
+    is_later: bool
+    """The episode has had a recall already, whose id this one shares."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Recall:
         """The episode so far, and whether it is held out. That is None outside a holdout."""
         question, recalls = self.question, self.runtime.bank.recalls
         so_far = self._so_far()  # First, so that bad input is not counted as a recall.
-        if question.earlier:
+        if question.is_later:
             return so_far, recalls.was_held_out(self.id, question.namespace)
         if self.holdout.share:
             return so_far, recalls.draw(self.id, question.namespace, self.holdout.share, self.holdout.seed)

@@ -84,8 +84,8 @@ class Shelf:
 
     def _belongs(self, record: Record) -> bool:
         """Asked of the record itself, so that no fault in an index can show one tenant's to another."""
-        has_tags = not self.scope.tags or self.scope.tags <= record.tags
-        return has_tags and record.namespace == self.scope.namespace and not record.has_expired(time.time())
+        is_in_scope = record.namespace == self.scope.namespace and record.has_tags(self.scope.tags)
+        return is_in_scope and not record.has_expired(time.time())
 
     def _drop(self, rows: NDArray[np.intp]) -> None:
         self._gone = np.union1d(self._gone, rows)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -77,9 +77,9 @@ class Record:
     def tags(self) -> set[str]:
         return tags_of(self.metadata) | set(self.hidden_tags)
 
-    def has(self, where: Mapping[str, Any]) -> bool:
-        """Whether it has all this metadata, or had it before redaction."""
-        return not where or tags_of(where) <= self.tags
+    def has_tags(self, wanted: Set[str]) -> bool:
+        """Whether it has the metadata behind all of these, or had it before redaction."""
+        return not wanted or wanted <= self.tags
 
     def has_expired(self, now: float) -> bool:
         return self.expires_at is not None and self.expires_at <= now

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from jitmem.memory.damage import DamagedRecord, OnDamage, stop
+from jitmem.memory.damage import DamagedRecord, OnDamage
 from jitmem.memory.storage.rows import INDEXED, Rows, stored_time, tag_number, texts
 from jitmem.memory.storage.store import Connection, Store
 
@@ -48,26 +48,20 @@ class Headings:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def of_namespace(
-        self, namespace: str, *, after: int, successes_only: bool, on_damage: OnDamage = stop
-    ) -> tuple[list[Heading], int]:
-        """Those of the records after a position, and the position to go on from."""
-        headings, damaged = [], []
+    def of_namespace(self, namespace: str, *, after: int, successes_only: bool) -> tuple[list[Heading], int]:
+        """Those of the records after a position, and the position to go on from. Raises DamagedRecord."""
+        headings = []
         with self._store.snapshot() as db:
             rows = Rows(self._store, db)
             query = f"""SELECT position, {rows.raw(INDEXED)} FROM {self._store.all_headings}
                         WHERE position > ? AND namespace = ? AND success >= ? ORDER BY position"""
             for position, *cells in db.execute(query, (after, namespace, int(successes_only))).fetchall():
-                after = position
                 try:
                     benchmark, variant, task_id, description = texts(cells)
                 except ValueError:
-                    damaged.append(rows.damage(position))
-                else:
-                    headings.append(Heading(position, (benchmark, variant, task_id), description))
-        for damage in damaged:
-            on_damage(damage)
-        return headings, after
+                    raise rows.damage(position) from None
+                headings.append(Heading(position, (benchmark, variant, task_id), description))
+        return headings, headings[-1].position if headings else after
 
     def of_scope(
         self, scope: Scope, *, after: int, most: int, on_damage: OnDamage
